@@ -23,7 +23,7 @@ VARIANTS = {
     "exact, min_rows=0": {"options": {"exact": {"min_rows": 0}}},
 }
 SCORES = ["accuracy", "auc", "f1", "parity", "equalised_odds", "rod", "odds_ratio", "changed"]
-FIRST_SEED = 100  # the smoothing was chosen on Adult with the seeds 0 to 4
+FIRST_SEED = 100  # the smoothing was chosen on Adult with the seeds 0 to 23
 FAIR = (1 / 1.1, 1.1)
 
 

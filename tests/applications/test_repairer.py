@@ -27,13 +27,13 @@ def dense():
     """In the north, women move onto the men's 3:1; in the south, men onto the women's 1:1."""
     return records(
         {
-            ("m", "boss", "north"): 300,
-            ("m", "clerk", "north"): 100,
-            ("f", "boss", "north"): 50,
-            ("f", "clerk", "north"): 150,
-            ("m", "boss", "south"): 100,
-            ("f", "boss", "south"): 200,
-            ("f", "clerk", "south"): 200,
+            ("m", "boss", "north"): 600,
+            ("m", "clerk", "north"): 200,
+            ("f", "boss", "north"): 100,
+            ("f", "clerk", "north"): 300,
+            ("m", "boss", "south"): 200,
+            ("f", "boss", "south"): 400,
+            ("f", "clerk", "south"): 400,
         }
     )
 
@@ -57,7 +57,7 @@ def test_well_filled_strata_follow_the_cheapest_plan(dense):
     chances = repairer.transform_proba(dense.drop_duplicates())
     assert chances["boss"].tolist() == pytest.approx([1, 0, 1, 2 / 3, 1 / 2, 1, 0])
     assert chances.sum(axis=1).tolist() == pytest.approx([1] * 7)
-    assert repairer.result_.cost == pytest.approx(150 / 1100)
+    assert repairer.result_.cost == pytest.approx(300 / 2200)
 
 
 def test_draws_follow_the_probabilities_and_the_seed(dense):
@@ -114,6 +114,29 @@ def test_a_model_that_fits_badly_is_given_little_weight():
     assert (rates[0] - rates[1]).abs().mean() < 0.12  # 0.8 before
 
 
+def test_the_smaller_group_moves_where_two_columns_together_decide_its_size():
+    """Group 1 is the larger where a and b are both high or both low; neither says so alone."""
+
+    def population(rows, seed):
+        rng = np.random.default_rng(seed)
+        a, b, c = rng.integers(0, 12, (3, rows))
+        s = (rng.random(rows) < np.where((a < 6) == (b < 6), 0.7, 0.3)).astype(int)
+        y = (rng.random(rows) < 0.2 + 0.6 * s).astype(int)
+        return pd.DataFrame({"s": s, "y": y, "a": a, "b": b, "c": c})
+
+    test = population(50_000, 1)
+    out = er.Repairer(SPARSE_RULE, ["y"]).fit(population(5_000, 0)).transform(test)
+    assert (out.y != test.y).mean() == pytest.approx(0.3 * 0.6, abs=0.01)
+
+
+def test_ordered_given_columns_may_have_empty_values():
+    train, test = (sparse_population(rows, seed) for seed, rows in enumerate((6_000, 50_000)))
+    for frame in (train, test):
+        frame["b"] = frame.b.where(frame.b != 3)
+    repairer = er.Repairer(SPARSE_RULE, ["y"]).fit(train)
+    assert 1 / 1.15 < held_out_ratio(repairer, test.assign(z=test.b.fillna(3)), "azc") < 1.15
+
+
 @pytest.mark.parametrize("key", [None, "id"])
 def test_row_by_row_equals_the_batch(key):
     train = sparse_population(1_500, 0).assign(id=lambda f: f.index)
@@ -134,8 +157,8 @@ def test_row_by_row_equals_the_batch(key):
         (("other", "clerk", "north"), 3 / 4),
         (("f", "pilot", "north"), 3 / 4),
         (("m", "clerk", "south"), 1 / 2),
-        (("f", "clerk", "abroad"), 700 / 1100),
-        (("m", "boss", None), 700 / 1100),
+        (("f", "clerk", "abroad"), 1400 / 2200),
+        (("m", "boss", None), 1400 / 2200),
     ],
 )
 def test_nothing_unseen_passes_unrepaired(dense, row, boss):

@@ -52,8 +52,8 @@ class Repairer(TransformerMixin, BaseEstimator):
     keep_sensitive
         Whether the output holds the sensitive columns.
     min_rows
-        A group with fewer training rows than this in a stratum is smoothed toward a model of the
-        whole table. 0 follows the training table's own plan.
+        A stratum in which a group has fewer training rows than this is smoothed toward a model of
+        the whole table. 0 follows the training table's own plan.
     method, options
         The method of `solve`, and a dict of its other keywords, such as ``time_limit``.
 
@@ -84,7 +84,7 @@ class Repairer(TransformerMixin, BaseEstimator):
         key: Any = None,
         label: Any = None,
         keep_sensitive: bool = False,
-        min_rows: float = 100,
+        min_rows: float = 200,
         method: str = "auto",
         options: Mapping[str, Any] | None = None,
         seed: int = 0,

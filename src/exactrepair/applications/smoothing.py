@@ -1,64 +1,27 @@
 """An estimate of the population behind a sparse table, so that its repair holds on new rows.
 
-A plan fitted to three rows of a stratum repairs those three, not the next one. So each group with
-few rows in a stratum is topped up with rows from a multinomial logit model of Y, in which every
-given column has an effect of its own for each group. The groups' sizes are smoothed alike.
+A plan fitted to three rows of a stratum repairs those three, not the next one. So where a group
+has few rows, its stratum is topped up with rows from a multinomial logit model of Y, in which every
+given column, and more weakly every two, has an effect of its own for each group. The groups' sizes
+are smoothed alike: they decide which group the cheapest repair moves.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from exactrepair.core.arrays import Bools, Floats, Ints, divide, group, group_rows, sum_by
+from exactrepair.applications.logit import EFFECT, INTERCEPT, Interaction, Logit, Term, interactions
+from exactrepair.core.arrays import Bools, Floats, Ints, divide, group, group_rows
+from exactrepair.core.column import Column
 from exactrepair.core.constraint import Axes
 from exactrepair.core.errors import TooLargeError
 from exactrepair.core.limits import MAX_SMOOTHED_CELLS
 from exactrepair.solvers.linear.strata import applies, oriented
 from exactrepair.tables.problem import Problem
 
-_PRIOR_ROWS = 1.0
-_PRIOR_ROWS_OF_AN_INTERCEPT = 0.01
-_SWEEPS = 30
 _TRUSTS = 2.0 ** np.arange(-2, 12)
-
-Terms = list[tuple[Ints, int]]
-"""The terms of a model, the intercept first: each context's level, and the number of levels."""
-
-
-@dataclass(frozen=True, eq=False)
-class Logit:
-    """Probabilities proportional to a product of factors, one of shape (levels, values) a term."""
-
-    factors: tuple[Floats, ...]
-
-    @classmethod
-    def fit(cls, terms: Terms, counts: Floats) -> "Logit":
-        """Iterative scaling, with a gamma prior that draws each factor toward 1."""
-        seen = counts.any(axis=1)
-        counts, values = counts[seen], counts.shape[1]
-        totals, levels = counts.sum(axis=1), [level[seen] for level, _ in terms]
-        slots = [(level[:, None] * values + np.arange(values)).ravel() for level in levels]
-        factors = [np.ones((size, values)) for _, size in terms]
-
-        def margin(term: int, table: Floats) -> Floats:
-            return sum_by(slots[term], table.ravel(), factors[term].size).reshape(-1, values)
-
-        observed = [margin(term, counts) for term in range(len(terms))]
-        expected, ones = np.ones(counts.shape), np.ones(values)
-        for _ in range(_SWEEPS):
-            for term, factor in enumerate(factors):
-                expected *= (totals / (expected @ ones))[:, None]
-                prior = _PRIOR_ROWS if term else _PRIOR_ROWS_OF_AN_INTERCEPT
-                step = (observed[term] + prior) / (margin(term, expected) + prior * factor)
-                factor *= step
-                expected *= step.take(levels[term], axis=0)
-        return cls(tuple(factors))
-
-    def predict(self, terms: Terms) -> Floats:
-        odds = self.factors[0][terms[0][0]]
-        for factor, (level, _) in zip(self.factors[1:], terms[1:], strict=True):
-            odds *= factor[level]
-        return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+_MOST_INTERACTION_CELLS = 10_000_000
+"""Interactions times cells. A larger table is modelled without them, in a time that follows it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,16 +32,22 @@ class Tabulation:
     axes: Axes
     groups: Ints
     values: Ints
+    interactions: tuple[Interaction, ...]
 
-    def group_terms(self, strata: Ints) -> Terms:
+    def group_terms(self, strata: Ints) -> list[Term]:
         sizes = [self.problem.shape[axis] for axis in self.axes.given]
-        return [(np.zeros(len(strata), dtype=np.int64), 1), *zip(strata.T, sizes, strict=True)]
+        return [
+            Term(np.zeros(len(strata), dtype=np.int64), 1, INTERCEPT),
+            *(Term(level, size, EFFECT) for level, size in zip(strata.T, sizes, strict=True)),
+            *(interaction.term(strata) for interaction in self.interactions),
+        ]
 
-    def value_terms(self, strata: Ints) -> Terms:
-        groups = len(self.groups)
+    def value_terms(self, strata: Ints) -> list[Term]:
+        groups, terms = len(self.groups), self.group_terms(strata)
         z, x = np.indices((len(strata), groups)).reshape(2, -1)
-        shared = [(level[z], size) for level, size in self.group_terms(strata)[1:]]
-        return [(x, groups), *shared, *((level * groups + x, n * groups) for level, n in shared)]
+        shared = [Term(level[z], size, prior) for level, size, prior in terms if prior == EFFECT]
+        own = [Term(level[z] * groups + x, size * groups, prior) for level, size, prior in terms]
+        return [own[0], *shared, *own[1:]]
 
     def problem_of(self, strata: Ints, observed: Floats, modelled: Floats) -> Problem:
         """The problem with these counts, less any that the model put in a forbidden cell."""
@@ -112,7 +81,7 @@ class Smoother:
 
 
 def smooth(problem: Problem, min_rows: float) -> tuple[Problem, Smoother | None]:
-    """The problem with each group of each stratum topped up toward ``min_rows`` rows.
+    """The problem with modelled rows in each stratum that has a group under ``min_rows`` rows.
 
     The problem is returned as it is unless it has one constraint of which exactly one whole side
     changes. A stratum in which every group has ``min_rows`` rows keeps its proportions.
@@ -126,8 +95,9 @@ def smooth(problem: Problem, min_rows: float) -> tuple[Problem, Smoother | None]
     sizes, counts = table.sum(axis=2), table.reshape(-1, table.shape[2])
     group_terms, value_terms = tabulation.group_terms(strata), tabulation.value_terms(strata)
     group_model, value_model = Logit.fit(group_terms, sizes), Logit.fit(value_terms, counts)
-    sizes_added = _top_up(sizes, group_model.predict(group_terms), min_rows)
-    added = _top_up(counts, value_model.predict(value_terms), min_rows)
+    sparse = (sizes < min_rows).any(axis=1, keepdims=True)
+    sizes_added = _top_up(sizes, group_model.predict(group_terms)) * sparse
+    added = _top_up(counts, value_model.predict(value_terms)) * sparse.repeat(sizes.shape[1], 0)
     smoothed = sizes + sizes_added
     smoothed *= (sizes.sum(axis=1) / smoothed.sum(axis=1))[:, None]
     scale = divide(smoothed.ravel(), (counts + added).sum(axis=1))[:, None]
@@ -161,14 +131,21 @@ def _tabulate(problem: Problem, axes: Axes) -> tuple[Tabulation, Ints, Floats]:
         )
     table = np.zeros((len(strata), len(groups), len(values)))
     table[places] = row_counts(problem)
-    return Tabulation(problem, axes, groups, values), strata, table
+    pairs = _interactions([problem.columns[axis] for axis in axes.given], len(strata), size)
+    return Tabulation(problem, axes, groups, values, pairs), strata, table
 
 
-def _top_up(counts: Floats, model: Floats, min_rows: float) -> Floats:
+def _interactions(given: list[Column], strata: int, cells: int) -> tuple[Interaction, ...]:
+    """Those that pool strata. A finer one would hand a stratum's own rows back as the model's."""
+    pooling = tuple(pair for pair in interactions(given) if 2 * pair.size <= strata)
+    return pooling if len(pooling) * cells <= _MOST_INTERACTION_CELLS else ()
+
+
+def _top_up(counts: Floats, model: Floats) -> Floats:
     """The modelled rows to add to each context.
 
-    The model never stands for more rows than the number that best predicts each observed row from
-    the others in its context, so a model that fits badly is given little weight.
+    Their number is the one that best predicts each observed row from the others in its context, so
+    a model that fits badly is given little weight.
     """
     totals = counts.sum(axis=1)
     context, value = np.nonzero(counts)
@@ -179,4 +156,4 @@ def _top_up(counts: Floats, model: Floats, min_rows: float) -> Floats:
         for trust in _TRUSTS
     ]
     best = np.flatnonzero(fits >= np.max(fits) - 1e-9 * totals.sum())[-1]
-    return np.asarray(np.clip(min_rows - totals, 0.0, _TRUSTS[best])[:, None] * model)
+    return np.asarray(_TRUSTS[best] * model)
