@@ -88,6 +88,39 @@ def two_constraints(seed):
     return coded(random_counts(rng, (2, 3, 2, 3)), texts, costs)
 
 
+def two_groups(seed):
+    """Two columns change under a metric. Every third problem has a column outside the rule."""
+    rng = np.random.default_rng(seed)
+    counts = random_counts(rng, (2, 4, 2, 3, 1 if seed % 3 else 2))
+    kinds = rng.choice(["hamming", "hamming", "absolute", "metric"], 2)
+    costs = {a: random_cost(rng, k, counts.shape[a]) for a, k in zip((1, 3), kinds, strict=True)}
+    return coded(counts, "a _||_ b, d | c", costs, [1] if seed % 2 else [])
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_two_groups_get_the_shortest_of_the_cheapest_moves(seed):
+    problem = two_groups(seed)
+    assert_optimal(problem)
+
+    def distance(source, target):
+        total = 0.0
+        for axis in (1, 3):
+            line, start, end = problem.columns[axis].positions, source[:, axis], target[:, axis]
+            steps = np.abs(np.take(line, start) - np.take(line, end)) if line else start != end
+            total += steps / (np.ptp(line) if line else 1)
+        return total
+
+    plan = linear.solve(problem, Run()).plan
+    moved = plan.mass @ distance(problem.cells[plan.source], plan.target)
+    assert moved == pytest.approx(dense_optimum(problem, then=distance), abs=1e-8)
+
+
+def test_two_groups_take_short_steps_where_a_long_one_costs_the_same():
+    counts = np.array([[1, 1, 0], [0, 2, 2]]).reshape(2, 3, 1)
+    moved = coupling(coded(counts, "a _||_ b, c", {1: "absolute", 2: "hamming"}))
+    np.testing.assert_allclose(moved[0, :, 0, 0, :, 0], np.eye(3, k=1) / 6)
+
+
 @pytest.mark.parametrize("seed", range(150))
 def test_agrees_with_the_dense_program(seed):
     assert_optimal(one_sided(seed))
@@ -114,12 +147,10 @@ def test_wide_strata_go_through_the_flow_network(seed, monkeypatch):
     assert_optimal(one_sided(seed))
 
 
-@pytest.mark.parametrize("seed", range(180))
+@pytest.mark.parametrize("seed", range(210))
 def test_relabelling_relabels_the_plan(seed):
-    problem, rng = (
-        one_sided(seed) if seed < 160 else two_constraints(seed),
-        np.random.default_rng(0),
-    )
+    make = one_sided if seed < 160 else two_constraints if seed < 180 else two_groups
+    problem, rng = make(seed), np.random.default_rng(0)
     orders = [
         np.arange(column.size) if column.positions else rng.permutation(column.size)
         for column in problem.columns
@@ -157,10 +188,11 @@ def test_equal_groups_meet_halfway(kind):
     np.testing.assert_allclose(q, [0, 0.5, 0.5, 0])
 
 
+@pytest.mark.parametrize("groups", [2, 3])
 @pytest.mark.parametrize("kind", KINDS[:5])
-def test_counts_over_sixteen_orders_of_magnitude(kind):
-    rng = np.random.default_rng(3)
-    counts = 10 ** rng.uniform(-8, 8, (3, 4, 200)) * (rng.random((3, 4, 200)) < 0.7)
+def test_counts_over_sixteen_orders_of_magnitude(kind, groups):
+    rng, shape = np.random.default_rng(3), (groups, 4, 200)
+    counts = 10 ** rng.uniform(-8, 8, shape) * (rng.random(shape) < 0.7)
     problem = coded(counts, "a _||_ b | c", {1: random_cost(rng, kind, 4)})
     outcome = linear.solve(problem, Run())
     assert_repair(problem, outcome.plan)

@@ -31,7 +31,7 @@ def solve(strata: Strata, run: Run) -> Outcome:
     if x is None:
         return Outcome(None, bound, stopped=True)
     flow, b = np.split(x, [len(moves.source)])
-    return Outcome(_plan(strata, moves, flow, b[value] > 0), bound)
+    return Outcome(plan_of(strata, moves, flow, b[value] > 0), bound)
 
 
 def _program(strata: Strata, ends: Targets, moves: Arcs) -> tuple[Program, Ints]:
@@ -59,7 +59,7 @@ def _program(strata: Strata, ends: Targets, moves: Arcs) -> tuple[Program, Ints]
     return Program(cost, tuple(preferences), entries, rhs, block, strata.mass * unit), value
 
 
-def _plan(strata: Strata, moves: Arcs, flow: Floats, held: Bools) -> Plan:
+def plan_of(strata: Strata, moves: Arcs, flow: Floats, held: Bools) -> Plan:
     """The plan with exactly P's marginal. A cell too light for the solver goes where is nearest."""
     flow = np.where(flow > _SLIVER, flow, 0.0)
     lost = np.flatnonzero(sum_by(moves.source, flow)[moves.source] == 0)

@@ -16,7 +16,7 @@ from exactrepair.core.grid import grids
 from exactrepair.core.plan import Plan
 from exactrepair.core.problem import CellProblem
 from exactrepair.core.run import Outcome, Run
-from exactrepair.solvers.linear import barycentre, fallback, hamming, joint, obstacles, quantiles
+from exactrepair.solvers.linear import barycentre, fallback, hamming, joint, obstacles, pairs, quantiles
 from exactrepair.solvers.linear.shortest import shorten
 from exactrepair.solvers.linear.strata import Moves, Strata, folded
 from exactrepair.solvers.linear.targets import (
@@ -83,14 +83,17 @@ def _closed_form(strata: Strata, cost: ColumnCost) -> Moves:
 
 
 def _stratum_tasks(strata: Strata) -> Iterator[Task]:
-    counts = arc_counts(strata, metric_pairs(strata))
+    counts, paired = arc_counts(strata, metric_pairs(strata)), pairs.uneven(strata)
+    if paired.any():
+        counts[paired] = pairs.arc_counts(strata.take(paired))
     on_network = _network_arcs(strata)
     wide = counts > max(_MOST_DIRECT_ARCS, on_network)
     refuse_too_many(strata.problem, np.where(wide, on_network, counts).max())
     brief = ~wide & (counts <= 4 * _BATCH_ARCS)
-    for chosen in (brief, ~wide & ~brief):
-        for part in batches(strata.take(chosen), counts[chosen], _BATCH_ARCS):
-            yield Task(part.rows, partial(barycentre.solve, part), chosen is brief)
+    for size in (brief, ~wide & ~brief):
+        for solver, chosen in ((pairs.solve, size & paired), (barycentre.solve, size & ~paired)):
+            for part in batches(strata.take(chosen), counts[chosen], _BATCH_ARCS):
+                yield Task(part.rows, partial(solver, part), size is brief)
     for index in np.flatnonzero(wide).tolist():
         rows = np.sort(strata.between(index, index + 1).rows)
         yield Task(rows, partial(_solve_on_network, strata.problem, rows), brief=False)

@@ -98,7 +98,8 @@ def optimise(program: Program, run: Run) -> Answer:
     if colours is not None:
         arbitrary = (colours >> np.uint64(11)) / 2.0**53
         for cost in (*program.preferences, arbitrary):
-            x, face = _narrow(program, cost, x, face, run)
+            if not np.array_equal(cost, program.cost):
+                x, face = _narrow(program, cost, x, face, run)
         classes = np.unique(colours + _mix(program.block), return_inverse=True)[1]
         x = (sum_by(classes, x) / np.bincount(classes))[classes]
     return Answer(np.maximum(x, 0.0), max(0.0, float(bound)))

@@ -1,0 +1,96 @@
+"""Strata with a heavier and a lighter group under a symmetric metric: a transport problem each.
+
+By the triangle inequality, the heavier group's own distribution is a cheapest target, and the mass
+that the lighter group already shares with it can stay where it is.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from exactrepair.core.arrays import Bools, Floats, Ints, group, sum_by
+from exactrepair.core.problem import CellProblem
+from exactrepair.core.run import Outcome, Run
+from exactrepair.solvers.linear.barycentre import plan_of
+from exactrepair.solvers.linear.coupling import ROUNDING, each_with_each
+from exactrepair.solvers.linear.program import Program, cost_unit, lengths, optimise
+from exactrepair.solvers.linear.strata import Strata
+from exactrepair.solvers.linear.targets import Arcs, metric_pairs
+from exactrepair.transport.lp import stack
+
+
+class Trade(NamedTuple):
+    """The cells that give and those that take, and the share of its group that each cell keeps."""
+
+    givers: Ints
+    takers: Ints
+    kept: Floats
+
+
+def uneven(strata: Strata) -> Bools:
+    """The strata that `solve` takes. Groups of equal weight are left to be treated alike."""
+    tied = np.bincount(strata.group_z, np.abs(strata.weight - 0.5) <= ROUNDING) > 0
+    return np.asarray(metric_pairs(strata) & ~tied)
+
+
+def arc_counts(strata: Strata) -> Floats:
+    """How many variables and rows `solve` needs for each stratum."""
+    givers, takers = (
+        np.bincount(strata.z[cells], minlength=len(strata)) for cells in _trade(strata)[:2]
+    )
+    return np.asarray((givers + 1.0) * (takers + 1.0))
+
+
+def solve(strata: Strata, run: Run) -> Outcome:
+    """These strata's part of the plan and of the bound."""
+    problem, (givers, takers, kept) = strata.problem, _trade(strata)
+    giver, taker = each_with_each(strata.z[givers], strata.z[takers], len(strata))
+    source, target, y = givers[giver], takers[taker], list(strata.axes.y)
+    start, end = strata.cells[source], strata.cells[source]
+    end[:, y] = strata.cells[target][:, y]
+    cost, z, arcs = problem.cost.between(start, end), strata.z[source], np.arange(len(source))
+    unit, lighter = cost_unit(cost, z, len(strata)), strata.weight.reshape(-1, 2).min(axis=1)
+    program = Program(
+        cost / unit[z],
+        lengths(problem, start, end),
+        stack((giver, arcs, 1.0), (len(givers) + taker, arcs, 1.0)),
+        (strata.share - kept)[np.concatenate([givers, takers])],
+        z,
+        strata.mass * lighter * unit,
+    )
+    flow, bound = optimise(program, run) if len(arcs) else (np.zeros(0), 0.0)
+    if flow is None:
+        return Outcome(None, 0.0, stopped=True)
+    cells, heavier = np.arange(len(kept)), _heavier(strata)
+    moves = Arcs(
+        np.concatenate([cells, source]),
+        np.concatenate([cells, target]),
+        np.concatenate([strata.cells, end]),
+        np.pad(cost, (len(cells), 0)),
+    )
+    flow = np.concatenate([np.where(heavier, strata.share, kept), flow])
+    held = np.pad(heavier | (kept > 0), (0, len(arcs)), constant_values=True)
+    return Outcome(plan_of(strata, moves, flow, held), bound)
+
+
+def _trade(strata: Strata) -> Trade:
+    heavier, kept = _heavier(strata), np.zeros(len(strata.z))
+    if not _prefers_relays(strata.problem):
+        slot = group([strata.z, strata.values[0]], len(strata.z))[0]
+        heavy, light = (sum_by(slot, strata.share * side)[slot] for side in (heavier, ~heavier))
+        own, other = np.where(heavier, heavy, light), np.where(heavier, light, heavy)
+        kept = strata.share * np.where(own - other > ROUNDING, other / own, 1.0)
+    left = strata.share > kept
+    return Trade(np.flatnonzero(left & ~heavier), np.flatnonzero(left & heavier), kept)
+
+
+def _heavier(strata: Strata) -> Bools:
+    return np.asarray(strata.weight[strata.group] > 0.5)
+
+
+def _prefers_relays(problem: CellProblem) -> bool:
+    """Whether two short moves along a column can cost as much as one long one, and so win a tie."""
+    return any(
+        cost is not None and cost.kind != "hamming" and column.positions is not None
+        for cost, column in zip(problem.cost.columns, problem.columns, strict=True)
+    )
