@@ -6,7 +6,6 @@ import pandas as pd
 import pytest
 
 import exactrepair as er
-from exactrepair.cli import main
 
 # Only y changes. By hand: group b (40 rows) takes group a's rate of 3/4 by changing 20 rows.
 P = np.array([[15.0, 45.0], [30.0, 10.0]]) / 100
@@ -114,14 +113,12 @@ def test_bad_input_is_named(problem, methods, candidates, message):
         er.compare(problem, methods, candidates)
 
 
-def test_the_command(tmp_path, monkeypatch, capsys):
+def test_the_command(tmp_path, program):
     def run(*extra):
         stated = ["p.csv", "-c", "x _||_ y", "--change", "y", "--weight", "n", "--methods", "nmf"]
-        with pytest.raises(SystemExit) as ended:
-            main(["compare", *stated, "--candidate", "p.csv", *extra])
-        return ended.value.code, "".join(capsys.readouterr())
+        code, *streams = program("compare", *stated, "--candidate", "p.csv", *extra)
+        return code, "".join(streams)
 
-    monkeypatch.chdir(tmp_path)
     counts(P).to_csv("p.csv", index=False)
     code, text = run("--plot", "cost.svg")
     assert code == 0 and "p.csv is no repair (not independent)" in text and "20.00%" in text

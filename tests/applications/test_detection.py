@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 import exactrepair as er
-from exactrepair.cli import main
 
 COUNTS = {("a", "u"): 30, ("b", "u"): 10, ("a", "v"): 5, ("b", "v"): 15}
+DETECT = ("detect", "rows.csv", "-c", "X _||_ Y")
 
 
 def records(counts):
@@ -60,32 +60,26 @@ def test_change_is_required():
         er.detect(records(COUNTS), "X _||_ Y")
 
 
-def run(*arguments):
-    with pytest.raises(SystemExit) as stop:
-        main(["detect", *map(str, arguments), "-c", "X _||_ Y"])
-    return stop.value.code
-
-
-def test_the_command_writes_rows_as_they_were_and_judges_them(tmp_path, capsys):
+def test_the_command_writes_rows_as_they_were_and_judges_them(program):
     frame = records(COUNTS).assign(score="007", bad=lambda f: np.where(f.index >= 50, "yes", "no"))
-    data, out = tmp_path / "rows.csv", tmp_path / "scores.csv"
-    frame.to_csv(data, index=False)
-    assert run(data, "--change", "X", "--out", out, "--truth", "bad", "--k", 15, "--json") == 0
-    record = json.loads(capsys.readouterr().out)
+    frame.to_csv("rows.csv", index=False)
+    judged = (*DETECT, "--change", "X", "--truth", "bad")
+    code, printed, _ = program(*judged, "--out", "scores.csv", "--k", 15, "--json")
+    assert code == 0
+    record = json.loads(printed)
     assert record["auc"] == pytest.approx(0.95)
     assert record["at_k"] == [pytest.approx({"k": 15, "precision": 2 / 3, "recall": 1, "f1": 0.8})]
     assert record["top"][0]["row"] == 46 and record["top"][0]["suggested"] == {"X": "a"}
-    written = pd.read_csv(out, dtype=str)
+    written = pd.read_csv("scores.csv", dtype=str)
     assert list(written)[4:] == ["score_", "rank", "share", "suggested_X"]
     assert written[list(frame)].equals(frame)
-    assert run(data, "--change", "X", "--truth", "bad") == 0
-    assert "AUC 0.950" in capsys.readouterr().out
+    code, printed, _ = program(*judged)
+    assert code == 0 and "AUC 0.950" in printed
 
 
-def test_the_command_protects_its_input(tmp_path, capsys):
-    data = tmp_path / "rows.csv"
-    records(COUNTS).to_csv(data, index=False)
-    assert run(data, "--change", "X", "--out", data) == 2
-    assert run(data, "--out", tmp_path / "scores.csv") == 2
-    errors = capsys.readouterr().err
-    assert "would replace the input" in errors and "--change" in errors
+def test_the_command_protects_its_input(program):
+    records(COUNTS).to_csv("rows.csv", index=False)
+    code, _, errors = program(*DETECT, "--change", "X", "--out", "rows.csv")
+    assert code == 2 and "would replace the input" in errors
+    code, _, errors = program(*DETECT, "--out", "scores.csv")
+    assert code == 2 and "--change" in errors

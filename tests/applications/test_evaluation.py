@@ -9,7 +9,6 @@ from sklearn.naive_bayes import GaussianNB
 
 import exactrepair as er
 from exactrepair.applications.tradeoff import plot_tradeoff
-from exactrepair.cli import main
 
 RULE = "S _||_ N | A"
 
@@ -99,14 +98,13 @@ def test_the_plot_shows_every_method_even_at_an_infinite_ratio(scores):
     assert axes.get_legend().get_texts()[0].get_text() == "original (inf)"
 
 
-def test_the_command_agrees_with_python(frame, scores, tmp_path, capsys):
+def test_the_command_agrees_with_python(frame, scores, tmp_path, program):
     data, out, plot = (tmp_path / name for name in ("rows.csv", "scores.csv", "plot.svg"))
     frame.to_csv(data, index=False)
     arguments = ["evaluate", data, "-c", RULE, "--label", "Y", "--methods", "original,exact"]
-    with pytest.raises(SystemExit) as stop:
-        main([*map(str, [*arguments, "--out", out, "--plot", plot]), "--json"])
-    assert stop.value.code == 0
-    printed = json.loads(capsys.readouterr().out)["methods"]["exact"]
+    code, text, _ = program(*arguments, "--out", out, "--plot", plot, "--json")
+    assert code == 0
+    printed = json.loads(text)["methods"]["exact"]
     assert printed["auc"] == pytest.approx(scores.auc["exact"])
     assert pd.read_csv(out).method.tolist() == ["original", "exact"]
     assert "<svg" in plot.read_text()

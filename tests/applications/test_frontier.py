@@ -6,7 +6,6 @@ import pytest
 from coded_problems import coded
 
 import exactrepair as er
-from exactrepair.cli import main
 
 COUNTS = np.array([[[9, 1], [2, 6], [1, 3]], [[1, 5], [4, 5], [8, 1]]])
 
@@ -66,19 +65,14 @@ def test_bad_arguments_are_refused(wrong):
         er.frontier(coded(COUNTS, "a _||_ b | c", {1: "hamming"}), **wrong)
 
 
-def test_command(tmp_path, capsys, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_command(tmp_path, program):
     (tmp_path / "t.csv").write_text("g,y\n" + "a,u\n" * 3 + "a,v\nb,u\n" + "b,v\n" * 3)
     arguments = ["frontier", "t.csv", "-c", "g _||_ y", "--change", "y", "--points", "3"]
-
-    def code(*more):
-        with pytest.raises(SystemExit) as ended:
-            main([*arguments, *more])
-        return ended.value.code
-
-    assert code("--out", "f.csv", "--plot", "f.png", "--json") == 0
-    printed = [point["cost"] for point in json.loads(capsys.readouterr().out)["points"]]
+    code, text, _ = program(*arguments, "--out", "f.csv", "--plot", "f.png", "--json")
+    assert code == 0
+    printed = [point["cost"] for point in json.loads(text)["points"]]
     assert printed == pytest.approx([0, 0.125, 0.25])
     assert pd.read_csv("f.csv")["cost"].tolist() == pytest.approx(printed)
     assert (tmp_path / "f.png").read_bytes().startswith(b"\x89PNG")
-    assert code("--plot", "f.doc") == code("--out", "t.csv") == 2
+    assert program(*arguments, "--plot", "f.doc")[0] == 2
+    assert program(*arguments, "--out", "t.csv")[0] == 2

@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from exactrepair.baselines import BASELINES
-from exactrepair.cli import main
 
 PEOPLE = """\
 id;sex;score;job;hired
@@ -25,15 +24,9 @@ ROLES = ("people.csv", "--sensitive", "sex", "--label", "hired", "--features", "
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    def command(*arguments):
-        with pytest.raises(SystemExit) as ended:
-            main(arguments)
-        return ended.value.code, *capsys.readouterr()
-
-    monkeypatch.chdir(tmp_path)
+def run(program):
     Path("people.csv").write_text(PEOPLE)
-    return command
+    return program
 
 
 def written(name="out.csv"):

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import exactrepair as er
-from exactrepair.cli import COMMANDS, main
+from exactrepair.cli import COMMANDS
 
 CONSTRAINT = "district _||_ decision | credit"
 SOLVE = ("solve", "loans.csv", "-c", CONSTRAINT, "--change", "decision")
@@ -21,17 +21,10 @@ CHEAPEST = (16.2 + 16 + 10) / 600
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Runs a command in a folder that holds loans.csv; gives its exit code, output and errors."""
-
-    def command(*arguments):
-        with pytest.raises(SystemExit) as ended:
-            main(arguments)
-        return ended.value.code, *capsys.readouterr()
-
-    monkeypatch.chdir(tmp_path)
-    assert command("demo", "--data", "loans.csv")[0] == 0
-    return command
+def run(program):
+    """Runs a command in a folder that holds loans.csv."""
+    assert program("demo", "--data", "loans.csv")[0] == 0
+    return program
 
 
 def files():

@@ -5,24 +5,15 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from exactrepair.cli import main
-
 EXPORT = ("export", "t.csv", "-c", "district _||_ decision", "--weight", "n")
 
 
 @pytest.fixture
-def command(tmp_path, monkeypatch, capfd):
+def command(program):
     """Runs a command beside t.csv, where approval is 75% of 40 and 25% of 60."""
-    monkeypatch.chdir(tmp_path)
     rows = "north,yes,30\nnorth,no,10\nsouth,yes,15\nsouth,no,45\n"
     Path("t.csv").write_text("district,decision,n\n" + rows)
-
-    def run(*arguments):
-        with pytest.raises(SystemExit) as ended:
-            main(arguments)
-        return ended.value.code, *capfd.readouterr()
-
-    return run
+    return program
 
 
 def solve_file(name):

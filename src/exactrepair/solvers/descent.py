@@ -9,7 +9,15 @@ from exactrepair.core.arrays import Bools, Floats
 from exactrepair.core.grid import Grid
 from exactrepair.core.run import Run
 from exactrepair.transport.factored import Factored, Point, arc_cells
-from exactrepair.transport.finish import Flow, Incumbent, batches, held_sides, project, restore
+from exactrepair.transport.finish import (
+    Flow,
+    Incumbent,
+    batches,
+    held_sides,
+    is_linear,
+    project,
+    restore,
+)
 from exactrepair.transport.network import network
 
 _FIRST_RADIUS = 0.15
@@ -70,6 +78,8 @@ class Descent:
         if point is None:
             return
         yield self._seen(point)
+        if point.exact.all() and is_linear(self.grid):
+            return
         active = np.ones(model.blocks, dtype=bool)
         for _ in range(_PENALTY_ROUNDS):
             start = point

@@ -21,7 +21,7 @@ from exactrepair.solvers.bcd.kernel import Step, steps
 from exactrepair.solvers.bcd.rounding import changes, glue, rounding_seconds
 from exactrepair.solvers.bcd.sweeps import RHO, Sweeps
 from exactrepair.solvers.descent import descend
-from exactrepair.transport.finish import flow_plan
+from exactrepair.transport.finish import flow_plan, is_linear
 from exactrepair.transport.network import network
 from exactrepair.transport.settle import settle
 
@@ -115,7 +115,8 @@ class Search:
             self.stopped = True
             return
         usual = np.clip(_CELL_SWEEPS // grid.p.size, _FEWEST_SWEEPS, _MOST_SWEEPS)
-        brief = self._small or grid.p.size <= _CELLS_ACROSS_STARTS // _MOST_STARTS
+        tiny = grid.p.size <= _CELLS_ACROSS_STARTS // _MOST_STARTS
+        brief = self._small or tiny or is_linear(grid)
         sweeps = self.settings.sweeps or (_FEWEST_SWEEPS if brief else int(usual))
         roomy = grid.p.size <= _MOST_CELLS_FOR_TWO_PASSES and run.remaining > 8 * reserve
         if roomy and sweeps > 2 * _QUICK_SWEEPS:

@@ -16,7 +16,15 @@ from exactrepair.core.grid import grids
 from exactrepair.core.plan import Plan
 from exactrepair.core.problem import CellProblem
 from exactrepair.core.run import Outcome, Run
-from exactrepair.solvers.linear import barycentre, fallback, hamming, joint, obstacles, pairs, quantiles
+from exactrepair.solvers.linear import (
+    barycentre,
+    fallback,
+    hamming,
+    joint,
+    obstacles,
+    pairs,
+    quantiles,
+)
 from exactrepair.solvers.linear.shortest import shorten
 from exactrepair.solvers.linear.strata import Moves, Strata, folded
 from exactrepair.solvers.linear.targets import (
