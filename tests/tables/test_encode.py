@@ -29,14 +29,18 @@ def test_spellings_of_one_value_are_one_level(values, codes):
     assert fit(values)[1] == codes
 
 
-@pytest.mark.parametrize("other", ["new york", "NewYork"])
+@pytest.mark.parametrize("other", ["new york", "NewYork", "New York.", "Ｎｅｗ Ｙｏｒｋ"])
 def test_lookalikes_are_refused_merged_or_kept(other):
     values = ["New York", other, "New York", "Boston"]
-    with pytest.raises(InputError, match=f"'New York' and '{other}'.*case or spacing"):
+    with pytest.raises(InputError, match=f"'New York' and '{other}'.*case, spacing"):
         fit(values)
     column, codes = fit(values, lookalikes="merge")
     assert (column.labels, codes) == (("Boston", "New York"), [1, 1, 1, 0])
     assert len(set(fit(values, lookalikes="keep")[1])) == 3
+
+
+def test_other_punctuation_and_superscripts_tell_labels_apart():
+    assert len(fit(["A", "A+", "A..", "x2", "x²", ".", "..", "v1.", "v1"])[0].labels) == 9
 
 
 def test_only_numbers_dates_and_stated_orders_have_positions():

@@ -53,9 +53,7 @@ class TableOptions:
     ] = None
     lookalikes: Annotated[
         str,
-        Option(
-            metavar="CHOICE", help="Labels alike but for case or spacing: refuse, merge or keep."
-        ),
+        Option(metavar="CHOICE", help="Labels such as Male and male: refuse, merge or keep."),
     ] = "refuse"
     sheet: Sheet = None
 

@@ -324,12 +324,12 @@ def _without_lookalikes(
         return chosen
     kept: dict[str, str] = {}
     for key in sorted(chosen, key=lambda key: (-counts[chosen[key]], key)):
-        first = kept.setdefault(key.casefold().replace(" ", ""), key)
+        first = kept.setdefault(loosen(key), key)
         if first != key and lookalikes == "refuse":
             raise InputError(
                 f"column {str(spellings.column.name)!r} holds both {first!r} and {key!r}, which "
-                "differ only in case or spacing; set lookalikes (--lookalikes) to 'merge' if "
-                "they are one group, or to 'keep' if they are two"
+                "differ only in case, spacing, width or a full stop; set lookalikes (--lookalikes) "
+                "to 'merge' if they are one group, or to 'keep' if they are two"
             )
     survivors = set(kept.values())
     return {key: place for key, place in chosen.items() if key in survivors}

@@ -90,7 +90,7 @@ class Problem(CellProblem):
         forbid_moves
             Moves that do not exist: ``"age:down"``, ``"job: old -> new"``, or a list of them.
         lookalikes
-            What to do with labels that differ only in case or inner spacing: ``"refuse"``,
+            What to do with labels such as ``Male``, ``male`` and ``Male.``: ``"refuse"``,
             ``"merge"`` or ``"keep"``.
         """
         frame = as_pandas(frame)

@@ -14,6 +14,7 @@ PLAIN_NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?"
 
 _SPACES = re.compile("[ \u00a0\u1680\u2000-\u200a\u202f\u205f\u3000]+")
 _INVISIBLE = " \t\r\n\v\f\0\u200b\ufeff"
+_OTHER_WIDTH = re.compile("[\uff01-\uffee]+")
 _LEADING_ZERO = re.compile(r"[+-]?0\d")
 _EITHER_MARK = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _NUMBER = {
@@ -33,8 +34,11 @@ def clean(text: str) -> str:
 
 
 def loosen(text: str) -> str:
-    """Text without its case and its spaces."""
-    return clean(text).casefold().replace(" ", "")
+    """Text without its case, its spaces, its letters' width and a full stop after a word."""
+    if not text.isascii():
+        text = _OTHER_WIDTH.sub(lambda found: unicodedata.normalize("NFKC", found[0]), text)
+    text = clean(text).casefold().replace(" ", "")
+    return text[:-1] if text.endswith(".") and text[-2:-1].isalpha() else text
 
 
 def parse_number(text: str, mark: str = ".") -> Number | None:
