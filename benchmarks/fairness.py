@@ -72,10 +72,13 @@ def speed(folder):
     million = adult.sample(1_000_000, replace=True, random_state=0, ignore_index=True)
     bins = {"age": "width:10,max:70", "hours-per-week": "width:10", "education-num": "clip:5..13"}
     repairer = er.Repairer(real.ADULT_CONSTRAINT, ["marital-status"], bins=bins)
+    both = ["marital-status", "relationship"]
+    wider = er.Repairer(er.Independence(["sex"], both, real.ADULT_ADMISSIBLE), both, bins=bins)
     jobs = {
         "fit and transform, 32,561 rows": lambda: repairer.fit_transform(adult),
         "transform, 1,000,000 rows": lambda: repairer.transform(million),
         "transform, one row": lambda: repairer.transform(adult[:1]),
+        "fit and transform, with `relationship` changing too": lambda: wider.fit_transform(adult),
     }
     warnings.simplefilter("ignore", ProxyWarning)
     print("\n## speed on Adult\n\n| job | seconds, best of 3 |\n|---|---|")
