@@ -155,8 +155,7 @@ def _from_frame(problem: Problem, frame: pd.DataFrame) -> tuple[Ints, Floats]:
     cells = np.stack(codes, axis=1)
     weight = _weight_column(problem, frame, cells)
     mass = np.ones(len(frame)) if weight is None else read_weights(column_of(frame, weight))
-    sides = tuple(axis for axes in problem.axes for axis in axes.x + axes.y)
-    used = (mass > 0) & ~problem.has_empty(cells, sides)
+    used = (mass > 0) & ~problem.is_incomplete(cells)
     for axis, column in enumerate(problem.columns):
         strange = np.flatnonzero(used & (cells[:, axis] >= column.size))
         if len(strange):

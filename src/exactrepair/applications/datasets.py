@@ -1,11 +1,11 @@
 """Seeded tables for the fairness and error-detection experiments."""
 
-from numbers import Integral, Real
+from numbers import Real
 
 import numpy as np
 import pandas as pd
 
-from exactrepair.core.errors import InputError, unknown
+from exactrepair.core.errors import InputError, check_whole, unknown
 
 ERRORS = ("sorting", "imputation")
 
@@ -60,6 +60,5 @@ def detection(
 
 
 def _generator(rows: int, seed: int) -> np.random.Generator:
-    if not (isinstance(rows, Integral) and rows >= 1):
-        raise InputError(f"rows must be a whole number of at least 1, not {rows!r}")
+    check_whole("rows", rows, 1)
     return np.random.default_rng(seed)

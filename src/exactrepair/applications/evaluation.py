@@ -17,11 +17,10 @@ from exactrepair import baselines
 from exactrepair.applications import metrics
 from exactrepair.applications.experiment import Experiment
 from exactrepair.applications.features import Encoder, outcomes
-from exactrepair.baselines.methods import check_whole
 from exactrepair.baselines.prepared import Prepared
 from exactrepair.baselines.roles import listed
 from exactrepair.core.arrays import Bools, Floats, Ints
-from exactrepair.core.errors import InputError, RepairError, TooLargeError, unknown
+from exactrepair.core.errors import InputError, RepairError, TooLargeError, check_whole, unknown
 from exactrepair.solvers.methods import METHODS
 from exactrepair.tables.encode import decode, encode_column, fit_column
 

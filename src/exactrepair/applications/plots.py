@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from exactrepair.core.errors import InputError, SolverError
-from exactrepair.core.text import describe, label_text, printable
+from exactrepair.core.text import describe, label_text, shortened
 from exactrepair.results.result import Result
 from exactrepair.solvers.solve import solve
 from exactrepair.tables.files import PathLike, atomic
@@ -90,7 +90,8 @@ def cost_against_time(comparison: pd.DataFrame) -> Figure:
     figure = Figure(figsize=(7.5, 4.2), layout="constrained")
     ax, drawn = figure.subplots(), []
     for place, (name, row) in enumerate(comparison.dropna(subset="finished_cost").iterrows()):
-        label, cost = _short(name) + (" (finished)" if row["flagged"] else ""), row["finished_cost"]
+        label = shortened(name, _LONGEST_LABEL) + (" (finished)" if row["flagged"] else "")
+        cost = row["finished_cost"]
         style: dict[str, Any] = {"color": f"C{place}", "marker": _MARKERS[place % len(_MARKERS)]}
         if np.isnan(row["seconds"]):
             drawn.append((ax.axhline(cost, color=style["color"], linestyle="--"), label))
@@ -123,7 +124,7 @@ def moves(result: Result, top: int = 15) -> Figure:
     figure = Figure(figsize=(8, 1.2 + 0.3 * max(len(largest), 1)), layout="constrained")
     ax = figure.subplots()
     ax.barh(np.arange(len(largest)), 100 * largest.to_numpy())
-    labels = [_short(_move(problem, codes)) for codes in largest.index]
+    labels = [shortened(_move(problem, codes), _LONGEST_LABEL) for codes in largest.index]
     ax.set_yticks(np.arange(len(largest)), labels, parse_math=False)
     ax.invert_yaxis()
     ax.set(xlabel="% of rows" if labels else "nothing moves")
@@ -170,8 +171,3 @@ def _move(problem: Problem, codes: Sequence[int]) -> str:
         elif old >= 0:
             kept[column.name] = column.label(old)
     return "; ".join(changes) + (f" ({describe(kept)})" if kept else "")
-
-
-def _short(label: object) -> str:
-    text = printable(label)
-    return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from exactrepair.applications.policy import Policy
 from exactrepair.applications.smoothing import smooth
 from exactrepair.core.arrays import Ints
 from exactrepair.core.constraint import Independence, as_constraints
-from exactrepair.core.errors import InputError, TooLargeError
+from exactrepair.core.errors import InputError, TooLargeError, check_whole
 from exactrepair.core.limits import MAX_LEVELS
 from exactrepair.results.proxies import revealing_columns
 from exactrepair.solvers.solve import solve
@@ -217,8 +217,7 @@ class Repairer(TransformerMixin, BaseEstimator):
             raise InputError("a Repairer needs change=[...]: the columns that it may rewrite")
         if not (isinstance(self.min_rows, Real) and self.min_rows >= 0):
             raise InputError(f"min_rows must be a number of at least 0, not {self.min_rows!r}")
-        if not (isinstance(self.seed, Integral) and int(self.seed) >= 0):
-            raise InputError(f"seed must be a whole number of at least 0, not {self.seed!r}")
+        check_whole("seed", self.seed)
         if sample_weight is not None and self.weight is not None and self.weight is not False:
             raise InputError("give either weight or sample_weight, not both")
 

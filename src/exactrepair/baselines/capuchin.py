@@ -11,7 +11,7 @@ from exactrepair.baselines.methods import check_limit
 from exactrepair.baselines.prepared import Prepared
 from exactrepair.baselines.rectangle import nearest_rectangle
 from exactrepair.baselines.sample import Sample
-from exactrepair.core.arrays import Floats, Ints, spread
+from exactrepair.core.arrays import Floats, Ints, members
 from exactrepair.core.constraint import Independence
 from exactrepair.core.errors import InputError, TooLargeError
 from exactrepair.core.limits import MAX_CELLS
@@ -121,7 +121,7 @@ def _insertions(
             f"the insertions have {pairs:,} pairs of a row and a new label to choose from, past "
             f"the limit of {MAX_CELLS:,}; bin {sample.label!r}"
         )
-    which, place = spread(lengths[table.line[short]])
-    donors = by_line[(np.cumsum(lengths) - lengths)[table.line[short]][which] + place]
+    which, place = members(lengths, table.line[short])
+    donors = by_line[place]
     amounts = share_evenly(which, weights[donors], lacking[short], sample.whole, rng)
     return Relabelled(table.rows[donors], table.label[short][which], amounts, inserted=True)

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from exactrepair.baselines.methods import check_whole, take_roles
+from exactrepair.baselines.methods import take_roles
 from exactrepair.baselines.roles import Roles
 from exactrepair.baselines.sample import Sample
 from exactrepair.core.arrays import Bools, Floats, Ints, group, sum_by
-from exactrepair.core.errors import InputError, unknown
+from exactrepair.core.errors import InputError, check_whole, unknown
 from exactrepair.core.limits import MAX_CERTIFIED_GROUPS
 from exactrepair.tables.encode import codes_of, empty_code
 

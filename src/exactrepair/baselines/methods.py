@@ -6,11 +6,11 @@ import inspect
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from numbers import Integral, Real
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 from exactrepair.baselines.roles import Roles
-from exactrepair.core.errors import InputError, unknown
+from exactrepair.core.errors import InputError, check_whole, unknown
 
 if TYPE_CHECKING:
     from exactrepair.baselines.prepared import Prepared
@@ -118,13 +118,6 @@ def take_roles(roles: Roles | None, options: dict[str, Any]) -> Roles:
         raise InputError(f"name the columns by keyword, as in sensitive={roles!r}, or pass Roles")
     roles = roles or Roles(sensitive=None)
     return dataclasses.replace(roles, **{k: options.pop(k) for k in vars(roles) if k in options})
-
-
-def check_whole(name: str, value: Any, least: int = 0) -> int:
-    """An option that must be a whole number."""
-    if not (isinstance(value, Integral) and int(value) >= least):
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
-    return int(value)
 
 
 def check_number(name: str, value: Any, most: float | None = None) -> float:

@@ -1,8 +1,10 @@
 """What each column of a table is to a baseline."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
+
+from exactrepair.tables.values import as_list
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,4 @@ class Roles:
 
 def listed(items: Any) -> list[Any]:
     """One item, several or None, as a list."""
-    if items is None:
-        return []
-    return list(items) if isinstance(items, Iterable) and not isinstance(items, str) else [items]
+    return [] if items is None else as_list(items)

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from exactrepair.baselines.methods import check_whole
 from exactrepair.baselines.prepared import Prepared
 from exactrepair.baselines.sample import Sample
 from exactrepair.core.arrays import Floats, Ints, group, sum_by
-from exactrepair.core.errors import InputError
+from exactrepair.core.errors import InputError, check_whole
 from exactrepair.tables.encode import Measurements
 from exactrepair.tables.frames import as_pandas, find_column, is_polars
 

@@ -12,7 +12,7 @@ from exactrepair.cli import syntax
 from exactrepair.cli.delivery import write_together
 from exactrepair.cli.options import ProblemOptions, Seed, Texts
 from exactrepair.cli.output import Json, check_outputs, print_json
-from exactrepair.core.constraint import as_constraints, split_names
+from exactrepair.core.constraint import as_constraints
 from exactrepair.core.errors import InputError, unknown
 from exactrepair.core.text import printable
 
@@ -59,7 +59,7 @@ class RoleOptions(ProblemOptions):
         roles: dict[str, Any] = {"label": self.label, "positive": self.positive}
         for role in ("sensitive", "admissible", "inadmissible", "features"):
             if (texts := getattr(self, role)) is not None:
-                roles[role] = [name for text in texts for name in split_names(text)]
+                roles[role] = syntax.names(texts)
         if self.constraint:
             roles |= self._roles_in_constraint()
         return _given(super().keywords() | roles)

@@ -7,10 +7,11 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from exactrepair.cli import syntax
 from exactrepair.cli.delivery import Writer, write_together
 from exactrepair.cli.options import TableOptions, Texts
 from exactrepair.cli.output import Json, check_outputs, print_json
-from exactrepair.core.constraint import as_constraints, split_names
+from exactrepair.core.constraint import as_constraints
 from exactrepair.core.errors import InputError
 from exactrepair.core.text import printable
 
@@ -34,7 +35,7 @@ class SearchOptions(TableOptions):
     ] = None
 
     def keywords(self) -> dict[str, Any]:
-        names = [name for text in self.columns or () for name in split_names(text)]
+        names = syntax.names(self.columns)
         if self.constraint:
             names += [name for item in as_constraints(self.constraint) for name in item.columns]
         own = {"columns": names or None, "threshold": self.threshold, "max_level": self.max_level}

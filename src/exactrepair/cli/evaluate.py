@@ -2,17 +2,17 @@
 
 import math
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from exactrepair.cli import syntax
 from exactrepair.cli.delivery import write_together
 from exactrepair.cli.options import LimitOptions, MethodOptions, ProblemOptions, Texts
 from exactrepair.cli.output import ExitCode, Json, check_outputs, fail, print_json
-from exactrepair.core.constraint import split_names
 from exactrepair.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -72,14 +72,14 @@ def evaluate(
         table_format(out)
     if plot is not None:
         image_format(plot)
-    names = _listed(methods) or list(evaluation.DEFAULT_METHODS)
+    names = syntax.names(methods) or list(evaluation.DEFAULT_METHODS)
     keywords, options = stated.keywords(), _options(names, option, limits)
     with limits.cluster():
         scores = evaluation.evaluate(
             stated.frame(),
             stated.constraint,
             label,
-            features="all" if features == ["all"] else _listed(features),
+            features="all" if features == ["all"] else syntax.names(features),
             positive=positive,
             methods=names,
             options=options,
@@ -96,10 +96,6 @@ def evaluate(
         print_json({**scores.attrs, "folds": folds, "methods": scores.to_dict("index")})
     else:
         print(_summary(scores, label, folds))
-
-
-def _listed(texts: Sequence[str] | None) -> list[str]:
-    return [name for text in texts or () for name in split_names(text)]
 
 
 def _options(names: list[str], texts: Texts, limits: LimitOptions) -> dict[str, dict[str, Any]]:

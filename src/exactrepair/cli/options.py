@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from exactrepair.cli import syntax
-from exactrepair.core.constraint import split_names
 from exactrepair.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -125,7 +124,7 @@ class ProblemOptions(TableOptions):
             )
 
     def keywords(self) -> dict[str, Any]:
-        change = [name for text in self.change or () for name in split_names(text)]
+        change = syntax.names(self.change)
         if self.change and not change:
             raise InputError("--change is empty; name the columns that the repair may rewrite")
         return super().keywords() | {

@@ -1,12 +1,18 @@
-"""Options of the form ``COLUMN=VALUE``. Backticks quote an awkward name."""
+"""Options of the forms ``A,B`` and ``COLUMN=VALUE``. Backticks quote an awkward name."""
 
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from exactrepair.core.constraint import split_names
 from exactrepair.core.errors import InputError
 
 _COST_FORM = "COLUMN=KIND, or give one KIND for every column"
+
+
+def names(texts: Sequence[str] | None) -> list[str]:
+    """The names in a repeated ``A,B`` option."""
+    return [name for text in texts or () for name in split_names(text)]
 
 
 def by_name(option: str, texts: Sequence[str] | None, form: str) -> dict[str, str]:

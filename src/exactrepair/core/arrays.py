@@ -62,6 +62,12 @@ def spread(counts: Ints) -> tuple[Ints, Ints]:
     return run, np.arange(len(run)) - (np.cumsum(counts) - counts)[run]
 
 
+def members(lengths: Ints, runs: Ints) -> tuple[Ints, Ints]:
+    """For runs laid end to end, the items of the chosen ones: which choice, and which item."""
+    choice, place = spread(lengths[runs])
+    return choice, (np.cumsum(lengths) - lengths)[runs[choice]] + place
+
+
 def _compress(key: Ints, span: int) -> tuple[Ints, int]:
     if span > 4 * len(key) + 200_000:
         distinct, inverse = np.unique(key, return_inverse=True)

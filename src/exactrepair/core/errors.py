@@ -2,6 +2,8 @@
 
 import difflib
 from collections.abc import Iterable
+from numbers import Integral
+from typing import Any
 
 
 class RepairError(Exception):
@@ -29,3 +31,10 @@ def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:
         return InputError(f"unknown {kind} {name!r}; did you mean {folded[near[0]]!r}?")
     listed = ", ".join(map(repr, names[:12])) + (", ..." if len(names) > 12 else "")
     return InputError(f"unknown {kind} {name!r}; choose from {listed}")
+
+
+def check_whole(name: str, value: Any, least: int = 0) -> int:
+    """An option that must be a whole number."""
+    if not (isinstance(value, Integral) and int(value) >= least):
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    return int(value)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from exactrepair.core.arrays import Floats, Ints, group, group_rows, sum_by
+from exactrepair.core.arrays import Bools, Floats, Ints, group, group_rows, sum_by
 from exactrepair.core.problem import CellProblem
 
 
@@ -40,6 +40,10 @@ class Plan:
         source, target, mass = source[used], target[used], mass[used]
         ids, member = group([source, *target.T], len(source))
         return cls(source[member], target[member], sum_by(ids, mass))
+
+    def take(self, moves: Bools) -> "Plan":
+        """The chosen moves."""
+        return Plan(self.source[moves], self.target[moves], self.mass[moves])
 
     def cost(self, problem: CellProblem) -> float:
         return float(self.mass @ problem.cost.between(problem.cells[self.source], self.target))

@@ -77,3 +77,7 @@ class CellProblem:
         """Whether each cell holds the empty value on any of ``axes``."""
         empty = np.array([len(self.columns[axis].labels) for axis in axes], dtype=np.int64)
         return np.asarray((cells[:, list(axes)] == empty).any(axis=1))
+
+    def is_incomplete(self, cells: Ints) -> Bools:
+        """Whether each cell is empty in some X or Y, and so left out of the repair."""
+        return self.has_empty(cells, tuple(axis for axes in self.axes for axis in axes.x + axes.y))

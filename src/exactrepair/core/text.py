@@ -17,6 +17,12 @@ def printable(value: object) -> str:
     )
 
 
+def shortened(value: object, width: int) -> str:
+    """`printable` text of at most ``width`` characters."""
+    text = printable(value)
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
 def label_text(label: object) -> str:
     """A label as a reader sees it; None is the empty value."""
     return "(empty)" if label is None else str(label)

@@ -20,7 +20,7 @@ from exactrepair.core.problem import CellProblem
 from exactrepair.models.builder import Builder, Kind
 from exactrepair.models.model import Factors, Model, Part
 from exactrepair.transport.finish import arc_cells
-from exactrepair.transport.network import Network, dense_network, network
+from exactrepair.transport.network import Network, arcs_a_cell, dense_network, network
 
 # Past this, the objective's coefficients would sink towards the solvers' dual tolerances.
 _LARGEST_SCALE = 1024.0
@@ -251,8 +251,7 @@ def _qclp_size(grid: Grid) -> tuple[int, int]:
 def _flow_size(grid: Grid) -> tuple[int, int]:
     arcs = grid.block_size
     if grid.problem.cost.separable:
-        steps = ((move, move.shape in ("hamming", "absolute")) for move in grid.moves if move)
-        arcs = sum(min(2, move.size - 1) if sparse else move.size for move, sparse in steps)
+        arcs = sum(arcs_a_cell(move, move.size) for move in grid.moves if move)
     return grid.p.size * (arcs + 1), grid.p.size * (2 * arcs + 1 + 3 * len(grid.constraints))
 
 

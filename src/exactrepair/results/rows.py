@@ -42,6 +42,5 @@ def count_rows(problem: Problem, frame: Any) -> RowCounts:
     frame = as_pandas(frame)
     cells, cell = distinct_cells(encode(frame, problem.columns, problem.na))
     counts = np.bincount(cell, weights_of(problem, frame), len(cells)).astype(np.float64)
-    sides = tuple(axis for axes in problem.axes for axis in axes.x + axes.y)
-    used = (counts > 0) & ~problem.has_empty(cells, sides)
+    used = (counts > 0) & ~problem.is_incomplete(cells)
     return RowCounts(problem, cells[used], counts[used])

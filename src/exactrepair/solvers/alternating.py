@@ -1,13 +1,12 @@
 """The open local method: descent by linear programs, from several starts."""
 
 from collections.abc import Iterator
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from exactrepair.core.arrays import Floats, divide
-from exactrepair.core.errors import InputError, unknown
+from exactrepair.core.errors import InputError, check_whole, unknown
 from exactrepair.core.grid import Grid, Layout, grids
 from exactrepair.core.plan import Plan
 from exactrepair.core.problem import CellProblem
@@ -46,8 +45,8 @@ def solve(
     """
     if scheme not in SCHEMES:
         raise unknown("scheme", scheme, SCHEMES)
-    if not (starts is None or (isinstance(starts, Integral) and starts >= 1)):
-        raise InputError(f"starts must be a whole number of at least 1, not {starts!r}")
+    if starts is not None:
+        check_whole("starts", starts, 1)
     given = None if start is None else _checked(problem, start)
     whole = [(grid, _on_grid(grid, given)) for grid in grids(problem)]
     plans = [_start_as_repair(whole, run)]

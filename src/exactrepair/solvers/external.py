@@ -17,7 +17,7 @@ from exactrepair.core.arrays import Floats, find_rows, sum_by
 from exactrepair.core.errors import InputError, SolverError
 from exactrepair.core.plan import Plan
 from exactrepair.core.problem import CellProblem
-from exactrepair.core.run import Outcome, Run, relative_gap
+from exactrepair.core.run import SMALLEST_GAP, Outcome, Run, relative_gap
 from exactrepair.models.forms import formulate
 from exactrepair.models.model import Model
 from exactrepair.models.polish import polish
@@ -133,8 +133,11 @@ class _Best:
         self.history: list[dict[str, float]] = []
 
     def offer(self, plan: Plan | None) -> None:
-        if plan is not None and (self.cost is None or plan.cost(self.problem) < self.cost):
-            self.plan, self.cost = plan, plan.cost(self.problem)
+        if plan is None:
+            return
+        cost = plan.cost(self.problem)
+        if self.cost is None or cost < self.cost:
+            self.plan, self.cost = plan, cost
 
     def absorb(self, answer: Answer, seconds: float, tolerance: float) -> bool:
         """Take a solver's answer. True if it met the gap, but the finished repair does not."""
@@ -185,7 +188,7 @@ class _Best:
 
     def _within_gap(self, cost: float | None, bound: float | None) -> bool:
         gap = relative_gap(cost, bound)
-        return gap is not None and gap <= max(self.gap, 1e-9)
+        return gap is not None and gap <= max(self.gap, SMALLEST_GAP)
 
     def _progress(self, cost: float | None, bound: float | None) -> None:
         self.report(*(None if value is None else value * self.unit for value in (cost, bound)))

@@ -8,10 +8,10 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
-from exactrepair.core.errors import InputError, unknown
+from exactrepair.core.errors import InputError, check_whole, unknown
 from exactrepair.core.run import Outcome, Progress, Run
 from exactrepair.results.result import Result, conclude
 from exactrepair.solvers.methods import find
@@ -116,10 +116,9 @@ def limits(
         raise InputError(f"gap must be at least 0 and below 1, not {gap!r}")
     if not (time_limit is None or (isinstance(time_limit, Real) and time_limit >= 0)):
         raise InputError(f"time_limit must be a number of seconds, not {time_limit!r}")
-    if not (threads is None or (isinstance(threads, Integral) and threads >= 1)):
-        raise InputError(f"threads must be a whole number of at least 1, not {threads!r}")
-    if not (isinstance(seed, Integral) and seed >= 0):
-        raise InputError(f"seed must be a whole number of at least 0, not {seed!r}")
+    if threads is not None:
+        check_whole("threads", threads, 1)
+    check_whole("seed", seed)
     deadline = float("inf") if time_limit is None else time.monotonic() + time_limit
     run = Run(gap, deadline, threads or os.cpu_count() or 1, seed, progress)
     ours = (

@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from exactrepair.core.column import Column
 from exactrepair.core.errors import InputError, unknown
 from exactrepair.tables.costs import check_dense, positions_of
 from exactrepair.tables.encode import codes_of, empty_code
-from exactrepair.tables.values import numbers_of, split, unquote
+from exactrepair.tables.values import as_list, numbers_of, split, unquote
 
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _DIRECTIONS = {"down": "down", "decrease": "down", "up": "up", "increase": "up"}
@@ -33,7 +33,7 @@ def parse_cells(spec: Any) -> list[list[Condition]]:
     patterns = []
     for item in spec if isinstance(spec, list | tuple) else [spec]:
         if isinstance(item, Mapping) and item:
-            patterns.append([Condition(name, "=", _listed(item[name])) for name in item])
+            patterns.append([Condition(name, "=", as_list(item[name])) for name in item])
         elif isinstance(item, str):
             patterns.append([_condition(part, item) for part in split(item, ",")])
         else:
@@ -113,7 +113,7 @@ def _move_rule(rule: Any) -> Any:
         if len(ends) == 2:
             return tuple(None if end.strip() in ("", "*") else _levels(end) for end in ends)
     elif isinstance(rule, tuple | list) and len(rule) == 2:
-        return tuple(None if end is None else _listed(end) for end in rule)
+        return tuple(None if end is None else as_list(end) for end in rule)
     raise _unreadable_move(rule)
 
 
@@ -125,11 +125,6 @@ def _unreadable_move(spec: Any) -> InputError:
 
 def _levels(text: str) -> list[str]:
     return [unquote(label) for label in split(text, r"\|")]
-
-
-def _listed(labels: Any) -> list[Any]:
-    several = isinstance(labels, Iterable) and not isinstance(labels, str)
-    return list(labels) if several else [labels]
 
 
 def _known(column: Column, labels: list[Any]) -> list[int]:

@@ -1,7 +1,7 @@
 """The public problem: a cell problem that remembers how it was read from a table."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -21,6 +21,7 @@ from exactrepair.tables.encode import LOOKALIKES
 from exactrepair.tables.frames import as_pandas, column_of, find_column, names_of
 from exactrepair.tables.statement import Statement, by_column, matrix_side
 from exactrepair.tables.tally import Tally, tally
+from exactrepair.tables.values import as_list
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -106,7 +107,7 @@ class Problem(CellProblem):
         asked = Statement.resolve(name, constraint, change, cost, forbid, forbid_moves)
         bins, order = by_column(name, bins, "bins"), by_column(name, order, "order")
         counted, weights = _weights(frame, weight, asked)
-        tokens = tuple(map(str, _several(() if na is None else na)))
+        tokens = tuple(map(str, as_list(() if na is None else na)))
         sides = [column for item in asked.constraints for column in item.x + item.y]
         for kept in _choices_of_columns(asked, [column for column in names if column != counted]):
             data = {column: column_of(frame, column) for column in kept}
@@ -148,7 +149,7 @@ class Problem(CellProblem):
                 raise InputError(f"an array of shape {p.shape} has no axis {axis!r}")
             return str(axis)
 
-        sides = (map(name, _several(side)) for side in (x, y, () if given is None else given))
+        sides = (map(name, as_list(side)) for side in (x, y, () if given is None else given))
         asked = Statement.resolve(name, Independence(*sides), change, cost, forbid, forbid_moves)
         for kept in _choices_of_columns(asked, names):
             columns = tuple(_axis(axis, p.shape[axis]) for axis in sorted(map(int, kept)))
@@ -188,10 +189,6 @@ class Problem(CellProblem):
             f"<Problem {'; '.join(map(str, self.constraints))}: {len(self.cells):,} of "
             f"{math.prod(self.shape):,} cells occupied, change={changing}>"
         )
-
-
-def _several(items: Any) -> list[Any]:
-    return list(items) if isinstance(items, Iterable) and not isinstance(items, str) else [items]
 
 
 def _axis(axis: int, size: int) -> Column:

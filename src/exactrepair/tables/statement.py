@@ -1,7 +1,7 @@
 """The options of a problem, with every column resolved to its name in the table."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
+from collections.abc import Callable, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -15,6 +15,7 @@ from exactrepair.core.errors import InputError
 from exactrepair.core.problem import Pattern
 from exactrepair.tables import forbid
 from exactrepair.tables.costs import build_cost, is_euclidean, is_over_cells
+from exactrepair.tables.values import as_list
 
 Resolver = Callable[[Any], str]
 """From a column as a user names it to its name in the table; raises if there is none."""
@@ -115,8 +116,7 @@ def _changing(name: Resolver, change: Any) -> list[str] | None:
     """The columns that ``change`` lists; None for every column of the constraints."""
     if change is None or (isinstance(change, str) and change == "all"):
         return None
-    several = isinstance(change, Iterable) and not isinstance(change, str)
-    listed = list(change) if several else [change]
+    listed = as_list(change)
     try:
         return [name(column) for column in listed]
     except InputError:

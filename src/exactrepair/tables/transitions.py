@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from exactrepair.core.arrays import Bools, Floats, Ints, find_rows, group, spread, sum_by
+from exactrepair.core.arrays import Bools, Floats, Ints, find_rows, group, members, sum_by
 from exactrepair.core.plan import Plan
 from exactrepair.core.problem import CellProblem
 
@@ -48,7 +48,7 @@ class Transitions:
 
     def of(self, cells: Ints) -> tuple[Ints, Ints]:
         """Every move of each of ``cells``: its place in ``cells``, and its index here."""
-        return _members(self.lengths, cells)
+        return members(self.lengths, cells)
 
     def draw(self, cells: Ints, uniform: Floats) -> Ints:
         """One move for each of ``cells``, chosen by a number in [0, 1)."""
@@ -79,14 +79,13 @@ def transitions(
     seen = find_rows(problem.cells, cells)
     known = np.flatnonzero(seen >= 0)
     by_source = np.argsort(plan.source, kind="stable")
-    place, move = _members(np.bincount(plan.source, minlength=len(problem.cells)), seen[known])
+    place, move = members(np.bincount(plan.source, minlength=len(problem.cells)), seen[known])
     parts: list[tuple[Ints, Ints, Floats]] = [
         (known[place], plan.target[by_source[move]], plan.mass[by_source[move]])
     ]
     unseen = seen < 0
     if keep_incomplete:
-        sides = tuple(axis for axes in problem.axes for axis in axes.x + axes.y)
-        unseen &= ~problem.has_empty(cells, sides)
+        unseen &= ~problem.is_incomplete(cells)
     if unseen.any():
         parts.extend(_redraws(problem, plan, cells, np.flatnonzero(unseen)))
     still = np.setdiff1d(np.arange(len(cells)), np.concatenate([part[0] for part in parts]))
@@ -95,12 +94,6 @@ def transitions(
     ids, member = group([source, *target.T], len(source))
     source, target, mass = source[member], target[member], sum_by(ids, mass)
     return Transitions(source, target, mass / sum_by(source, mass)[source], unseen)
-
-
-def _members(lengths: Ints, runs: Ints) -> tuple[Ints, Ints]:
-    """For runs laid end to end, the items of the chosen ones: which choice, and which item."""
-    choice, place = spread(lengths[runs])
-    return choice, (np.cumsum(lengths) - lengths)[runs[choice]] + place
 
 
 def _redrawn_axes(problem: CellProblem) -> tuple[list[int], list[int]]:
@@ -134,7 +127,7 @@ def _redraws(
         options, weight = support[member], sum_by(ids, mass)
         run, first = group([options[:, axis] for axis in context], len(options))
         found = find_rows(options[first][:, context], cells[waiting][:, context])
-        place, option = _members(np.bincount(run), found[found >= 0])
+        place, option = members(np.bincount(run), found[found >= 0])
         source = waiting[found >= 0][place]
         target = cells[source]
         target[:, redrawn] = np.where(

@@ -125,6 +125,11 @@ def plain(number: Number) -> Number:
     return int(number) if abs(number) < 2**63 and number == int(number) else number
 
 
+def as_list(items: Any) -> list[Any]:
+    """One item or several, as a list. Text is one item."""
+    return list(items) if isinstance(items, Iterable) and not isinstance(items, str) else [items]
+
+
 def split(text: str, mark: str, most: int = 0) -> list[str]:
     """Split text at a pattern, except between backticks."""
     return re.split(rf"(?:{mark})(?=[^`]*(?:`[^`]*`[^`]*)*$)", text, maxsplit=most)

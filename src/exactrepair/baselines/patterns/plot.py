@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from exactrepair.baselines.patterns.search import ANY
-from exactrepair.core.text import printable
+from exactrepair.core.text import shortened
 
 if TYPE_CHECKING:
     from exactrepair.baselines.patterns.report import Coverage
@@ -46,7 +46,7 @@ def _by_level(axes: Axes, found: "Coverage") -> None:
 
 def _by_pair(axes: Axes, found: "Coverage") -> None:
     fixed = (found.codes != ANY).astype(np.float32)
-    names = [_short(column.name, 20) for column in found.columns]
+    names = [shortened(column.name, 20) for column in found.columns]
     image = axes.imshow(fixed.T @ fixed, cmap="Oranges", vmin=0, aspect="auto")
     axes.set_xticks(range(len(names)), names, rotation=45, ha="right", parse_math=False)
     axes.set_yticks(range(len(names)), names, parse_math=False)
@@ -63,14 +63,9 @@ def _most_general(axes: Axes, found: "Coverage") -> None:
     lines, held = np.arange(len(shown)), found.matched[shown]
     axes.barh(lines, held, color=_HELD, label="held")
     axes.barh(lines, found.threshold - held, left=held, color=_LACKING, label="lacking")
-    labels = [textwrap.fill(_short(found.describe(pattern), 100), 52) for pattern in shown]
+    labels = [textwrap.fill(shortened(found.describe(pattern), 100), 52) for pattern in shown]
     axes.set_yticks(lines, labels, fontsize=8, parse_math=False)
     axes.set(title="The emptiest of the first levels", xlabel="rows")
     axes.invert_yaxis()
     if len(shown):
         axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.07), ncols=2, frameon=False)
-
-
-def _short(text: str, width: int) -> str:
-    text = printable(text)
-    return text if len(text) <= width else text[: width - 1] + "…"

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from exactrepair.baselines.methods import check_limit, check_number, check_whole
+from exactrepair.baselines.methods import check_limit, check_number
 from exactrepair.baselines.patterns.search import ANY, maximal_uncovered
 from exactrepair.baselines.roles import Roles
 from exactrepair.baselines.sample import Table
 from exactrepair.core.arrays import Floats, Ints, sum_by
 from exactrepair.core.column import Column
-from exactrepair.core.errors import InputError
+from exactrepair.core.errors import InputError, check_whole
 from exactrepair.core.run import Status
 from exactrepair.results.document import Figure, Section, count, render
 from exactrepair.results.frames import unused_name

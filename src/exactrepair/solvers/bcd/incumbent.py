@@ -39,11 +39,7 @@ class Incumbent:
         if self._plan is None or better.all():
             self._plan = plan
         elif better.any():
-            kept = _some(self._plan, ~better[self._block[self._plan.source]])
-            self._plan = Plan.merge([kept, _some(plan, better[block])])
+            kept = self._plan.take(~better[self._block[self._plan.source]])
+            self._plan = Plan.merge([kept, plan.take(better[block])])
         self._costs = np.minimum(costs, self._costs)
         return bool(np.isfinite(costs).all())
-
-
-def _some(plan: Plan, moves: np.ndarray) -> Plan:
-    return Plan(plan.source[moves], plan.target[moves], plan.mass[moves])

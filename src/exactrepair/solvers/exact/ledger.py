@@ -48,7 +48,7 @@ class Ledger:
         """Keep each block's moves that are cheaper. A plan holds all of a block or none of it."""
         if plan is None:
             return
-        plan = self._select(plan, self._block_of[plan.source] >= 0)
+        plan = plan.take(self._block_of[plan.source] >= 0)
         problem, block = self.grid.problem, self._block_of[plan.source]
         paid = plan.mass * problem.cost.between(problem.cells[plan.source], plan.target)
         costs = sum_by(block, paid, len(self.costs))
@@ -65,10 +65,6 @@ class Ledger:
     def plans(self) -> list[Plan]:
         """The kept moves of every block that has any."""
         return [
-            self._select(plan, self._chosen[self._block_of[plan.source]] == number)
+            plan.take(self._chosen[self._block_of[plan.source]] == number)
             for number, plan in self._plans.items()
         ]
-
-    @staticmethod
-    def _select(plan: Plan, moves: np.ndarray) -> Plan:
-        return Plan(plan.source[moves], plan.target[moves], plan.mass[moves])

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exactrepair.core.arrays import Floats, Ints, divide, spread, sum_by
+from exactrepair.core.arrays import Floats, Ints, divide, members, spread, sum_by
 from exactrepair.core.errors import TooLargeError
 from exactrepair.core.limits import MAX_CELLS
 from exactrepair.solvers.linear.strata import Strata
@@ -49,9 +49,7 @@ def first_of(counts: Ints) -> Ints:
 
 def each_with_each(owner: Ints, other: Ints, owners: int) -> tuple[Ints, Ints]:
     """Every pair of an item and an item of the sorted ``other`` that have one owner."""
-    counts = np.bincount(other, minlength=owners)
-    item, place = spread(counts[owner])
-    return item, first_of(counts)[owner[item]] + place
+    return members(np.bincount(other, minlength=owners), owner)
 
 
 def demands(strata: Strata, value_z: Ints) -> tuple[Ints, Ints]:

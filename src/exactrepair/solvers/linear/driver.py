@@ -91,7 +91,8 @@ def _closed_form(strata: Strata, cost: ColumnCost) -> Moves:
 
 
 def _stratum_tasks(strata: Strata) -> Iterator[Task]:
-    counts, paired = arc_counts(strata, metric_pairs(strata)), pairs.uneven(strata)
+    metric = metric_pairs(strata)
+    counts, paired = arc_counts(strata, metric), metric & pairs.uneven(strata)
     if paired.any():
         counts[paired] = pairs.arc_counts(strata.take(paired))
     on_network = _network_arcs(strata)

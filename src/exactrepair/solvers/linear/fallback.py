@@ -34,7 +34,7 @@ def solve(problem: CellProblem, rows: Ints) -> Outcome:
     exists = np.isfinite(problem.cost.between(problem.cells[plan.source], plan.target))
     z = strata.z[moves.source]
     failed = np.bincount(z, ~(exists & problem.allows(plan.target))) > 0
-    kept = Plan(plan.source[~failed[z]], plan.target[~failed[z]], plan.mass[~failed[z]])
+    kept = plan.take(~failed[z])
     rest = _one_value(strata.take(failed)) if failed.any() else []
     bound = float(strata.mass @ hamming.changed_shares(strata, filling)) * _least_cost(problem)
     return Outcome(None if rest is None else Plan.merge([kept, *rest]), bound, stopped=True)

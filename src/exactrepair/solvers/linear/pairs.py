@@ -15,7 +15,7 @@ from exactrepair.solvers.linear.barycentre import plan_of
 from exactrepair.solvers.linear.coupling import ROUNDING, each_with_each
 from exactrepair.solvers.linear.program import Program, cost_unit, lengths, optimise
 from exactrepair.solvers.linear.strata import Strata
-from exactrepair.solvers.linear.targets import Arcs, metric_pairs
+from exactrepair.solvers.linear.targets import Arcs
 from exactrepair.transport.lp import stack
 
 
@@ -28,9 +28,8 @@ class Trade(NamedTuple):
 
 
 def uneven(strata: Strata) -> Bools:
-    """The strata that `solve` takes. Groups of equal weight are left to be treated alike."""
-    tied = np.bincount(strata.group_z, np.abs(strata.weight - 0.5) <= ROUNDING) > 0
-    return np.asarray(metric_pairs(strata) & ~tied)
+    """The strata in which no group weighs half. `solve` would not treat equal groups alike."""
+    return np.asarray(np.bincount(strata.group_z, np.abs(strata.weight - 0.5) <= ROUNDING) == 0)
 
 
 def arc_counts(strata: Strata) -> Floats:
