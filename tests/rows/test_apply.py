@@ -263,3 +263,17 @@ def test_written_rows_keep_a_budget_in_their_own_units_and_a_cap():
     capped = er.repair(rows, "sex _||_ job", ["job"], cap={"sex=f": 0.0333})
     for seed in range(6):
         assert (capped.apply(rows, seed).job != rows.job)[rows.sex == "f"].mean() <= 0.0333
+
+
+@pytest.mark.filterwarnings("ignore:column .z. holds")
+@pytest.mark.parametrize("weight", [None, "n", "w"])
+@pytest.mark.parametrize("new", [False, True])
+def test_the_remaining_cmi_is_that_of_the_rows_that_come_back(weight, new):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": rng.choice(["a", "b", None], 400), "z": rng.integers(3, size=400)})
+    rows["y"] = rng.normal(size=400) + (rows["x"] == "a")
+    rows["n"], rows["w"] = rng.integers(4, size=400), rng.random(400)
+    stated = {"weight": weight, "weights_are": "counts" if weight == "n" else "survey"}
+    result = er.repair(rows, "x _||_ y | z", ["y"], bins={"y": 3}, **(stated if weight else {}))
+    out = result.apply(rows.assign(z=rows["z"] + 1).head(300) if new else rows)
+    assert 0 < out.attrs["remaining_cmi"] == pytest.approx(result.remaining_cmi(out), rel=1e-9)

@@ -66,7 +66,7 @@ def _by_result(
 ) -> tuple[Any, dict[str, Any], str]:
     """The repaired rows, and their figures as a record and in words."""
     from exactrepair.results.document import count
-    from exactrepair.results.rows import count_rows
+    from exactrepair.rows.counted import count_rows
 
     before, rows = count_rows(result.problem, frame), result.apply(frame, seed, key=key)
     after = float(rows.attrs.pop("remaining_cmi"))

@@ -1,5 +1,6 @@
 """Array types, and grouping of rows of integer codes."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,10 +18,9 @@ def group(columns: Sequence[Ints], rows: int) -> tuple[Ints, Ints]:
     Returns each row's group, and one row of each group. Memory follows ``rows``, whatever the
     product of the columns' levels.
     """
-    key: Ints = np.zeros(rows, dtype=np.int64)
-    span = 1
-    for codes in columns:
-        levels = int(codes.max(initial=0)) + 1
+    sizes, span = [int(codes.max(initial=0)) + 1 for codes in columns], 1
+    key: Ints = np.zeros(rows, dtype=np.int32 if math.prod(sizes) < 2**31 else np.int64)
+    for codes, levels in zip(columns, sizes, strict=True):
         if span * levels >= 2**62:
             key, span = _compress(key, span)
         key *= levels
@@ -74,5 +74,5 @@ def _compress(key: Ints, span: int) -> tuple[Ints, int]:
         return inverse, len(distinct)
     seen = np.zeros(span, dtype=bool)
     seen[key] = True
-    rank = np.cumsum(seen)
-    return rank[key] - 1, int(rank[-1])
+    rank = np.cumsum(seen) - 1
+    return rank.take(key), int(rank[-1]) + 1

@@ -30,7 +30,6 @@ from exactrepair.rows.draws import Draws, fingerprint
 from exactrepair.rows.mover import Coded
 from exactrepair.rows.write import with_columns
 from exactrepair.tables import options as types
-from exactrepair.tables.encode import distinct_cells
 from exactrepair.tables.problem import Problem
 from exactrepair.tables.weights import WeightsAre, weights_of
 
@@ -265,7 +264,7 @@ class Repairer(RowTransformer, auto_wrap_output_keys=None):  # type: ignore[call
                 f"the changing columns have {width:,.0f} combinations, past the limit of "
                 f"{MAX_LEVELS:,}; use transform"
             )
-        cells, cell = distinct_cells(mover.read(table, hidden).codes)
+        cells, cell = mover.read(table, hidden).distinct
         moves, chances = mover.moves(cells, hidden), np.zeros((len(cells), int(width)))
         target = moves.target[:, axes]
         place = np.ravel_multi_index(tuple(target.T), shape, mode="clip")
@@ -383,7 +382,14 @@ class Repairer(RowTransformer, auto_wrap_output_keys=None):  # type: ignore[call
         """The rewritten columns, by their places in the table."""
         mover, trained = self.learnt_.mover, self.learnt_.trained[hidden is None]
         before = mover.read(table, hidden)
-        draws = Draws.of(table, before.codes, self.seed, self.key, trained)
+        draws = Draws.of(
+            table,
+            before.codes,
+            self.seed,
+            self.key,
+            trained,
+            before.distinct[1] if self.key is None else None,
+        )
         after = mover.move(before, draws, hidden=hidden)
         return mover.write(table, before, after, self._shown(hidden))
 

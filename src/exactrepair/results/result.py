@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from exactrepair.core.arrays import Floats
 from exactrepair.core.dependence import RESIDUAL_LIMIT
@@ -22,8 +21,8 @@ from exactrepair.core.verify import (
 from exactrepair.files.atomic import PathLike, atomic
 from exactrepair.results.claim import BOUND_ROUNDING, Claim
 from exactrepair.results.frames import RepairFactors, factor_frames
-from exactrepair.results.rows import count_rows
 from exactrepair.rows.apply import apply_plan
+from exactrepair.rows.counted import count_rows
 from exactrepair.tables.problem import Problem
 
 if TYPE_CHECKING:
@@ -96,10 +95,7 @@ class Result(Claim):
         [1, 1, 1, 1]
         """
         plan, exact = self.require_plan(), not self.partial
-        rows = apply_plan(self.problem, plan, frame, seed, key=key, budget=self.budget, exact=exact)
-        if isinstance(rows, pd.DataFrame):
-            rows.attrs["remaining_cmi"] = self.remaining_cmi(rows)
-        return rows
+        return apply_plan(self.problem, plan, frame, seed, key=key, budget=self.budget, exact=exact)
 
     def remaining_cmi(self, frame: Any) -> float:
         """The CMI of any rows, read with the problem's bins and weight; the largest, if several."""

@@ -18,7 +18,7 @@ from exactrepair.core.verify import Check, Verification
 from exactrepair.files.atomic import PathLike
 from exactrepair.results.claim import BOUND_ROUNDING, PROVED_BOUNDS, Claim
 from exactrepair.results.frames import plan_frame, table_frame
-from exactrepair.results.rows import count_rows
+from exactrepair.rows.counted import count_rows
 from exactrepair.tables.encode import unseen_code
 
 _WITHOUT_PLAN = (Status.INFEASIBLE, Status.NOT_FOUND, Status.TIME_LIMIT, Status.INTERRUPTED)

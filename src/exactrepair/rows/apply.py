@@ -9,18 +9,17 @@ import numpy as np
 import pandas as pd
 
 from exactrepair.core.arrays import Bools, Floats, Ints, find_rows, group, group_rows, sum_by
-from exactrepair.core.errors import InputError
-from exactrepair.core.frames import as_pandas, find_column, is_polars, names_of
+from exactrepair.core.frames import as_pandas, find_column, is_polars
 from exactrepair.core.plan import Plan
 from exactrepair.core.rules import Cap, matches
 from exactrepair.core.values import plain
 from exactrepair.rows.chain import Chain
 from exactrepair.rows.chaining import fit_chain, unchained
+from exactrepair.rows.counted import RowCounts, count_rows, frame_weights
 from exactrepair.rows.draws import MANY_ROWS, Draws
 from exactrepair.rows.mover import Coded, Mover
 from exactrepair.rows.write import with_columns
 from exactrepair.tables.bins import BinRule, fit_bins
-from exactrepair.tables.counts import is_count_name, read_weights
 from exactrepair.tables.encode import distinct_cells, is_measured, put
 from exactrepair.tables.problem import Problem
 
@@ -46,29 +45,35 @@ def apply_plan(
 
     A row of counts splits into adjacent rows, one for each destination. A row with an empty value
     in X or Y is kept as it is. Where the plan is an ``exact`` repair, a chain stands in for it on
-    the new rows that it does not cover. A Polars frame gives a Polars frame.
+    the new rows that it does not cover. A Polars frame gives a Polars frame; a pandas one has its
+    remaining CMI in ``attrs``.
     """
     table, mover = as_pandas(frame), Mover.of(problem, plan)
     weights, before = frame_weights(problem, table), mover.read(table)
     counted = weights is not None and problem.weights_are != "survey"
-    kept = problem.is_incomplete(before.codes.T)
-    solved = _is_solved(
-        problem, before.codes[:, ~kept], None if weights is None else weights[~kept]
-    )
+    cells, cell = before.distinct
+    solved = _is_solved(problem, cells, np.bincount(cell, weights, len(cells)), weights is None)
     if exact and (key is not None or not solved):
-        mover, before = _for_new_rows(mover, table, before, kept, counted)
+        mover, before = _for_new_rows(mover, table, before, counted)
     many = counted and weights is not None and weights.sum() >= MANY_ROWS
-    draws = Draws.of(table, before.codes, seed, key, solved or many)
-    amounts, rows = np.ones(len(table)) if weights is None else weights, None
+    draws = Draws.of(table, before.codes, seed, key, solved or many, before.distinct[1])
+    # A mover for raw numbers has bins, and so empty codes, of its own.
+    kept = replace(problem, columns=mover.columns).is_incomplete(before.distinct[0])
+    amounts, rows = np.broadcast_to(1.0, len(table)) if weights is None else weights, None
     if counted:
-        rows, codes, amounts = _split_counts(mover, before.codes, kept, amounts, draws)
+        rows, codes, amounts = _split_counts(
+            mover, before.codes, kept[before.distinct[1]], amounts, draws
+        )
         before, draws = before.take(rows), draws.take(rows)
         after = Coded(codes, mover.numbers_after(before, codes, draws))
     else:
         after = mover.move(before, draws, kept=kept, weights=weights)
-    if solved or (key is None and (many or len(table) >= MANY_ROWS)):
-        limits = _limits(problem, budget, before, after, amounts)
+    whole = solved or (key is None and (many or len(table) >= MANY_ROWS))
+    if whole and (limits := list(_limits(problem, budget, before, after, amounts))):
         after, amounts = _restrained(problem, limits, before, after, amounts, rows, draws)
+    remaining = None
+    if mover.columns is problem.columns:
+        remaining = _counted(problem, before, after, None if weights is None else amounts)
     written = {}
     if rows is not None and weights is not None:
         shown = (amounts > 0) | ((weights[rows] == 0) & (np.diff(rows, prepend=-1) > 0))
@@ -77,20 +82,18 @@ def apply_plan(
         table = table.take(rows)
         written = _new_counts(table, problem.weight, weights[rows], amounts[used])
     written |= mover.write(table, before, after, mover.changing)
-    return with_columns(frame if is_polars(frame) else table, written, rows)
+    repaired = with_columns(frame if is_polars(frame) else table, written, rows)
+    if isinstance(repaired, pd.DataFrame):
+        repaired.attrs["remaining_cmi"] = (remaining or count_rows(problem, repaired)).cmi
+    return repaired
 
 
-def frame_weights(problem: Problem, table: pd.DataFrame) -> Floats | None:
-    """The weights of a table's rows; None if it is one of records, as a fit on counts may meet."""
-    if problem.weight is None:
-        return None
-    try:
-        place = find_column(table, problem.weight)
-    except InputError:
-        if any(map(is_count_name, names_of(table))):
-            raise
-        return None
-    return read_weights(table.iloc[:, place])
+def _counted(problem: Problem, before: Coded, after: Coded, weights: Floats | None) -> RowCounts:
+    """`count_rows` for the moved rows, of which only the changing columns need grouping again."""
+    changed = [after.codes[axis] for axis in problem.changing]
+    move, member = group([before.distinct[1], *changed], after.codes.shape[1])
+    cells, cell = distinct_cells(after.codes[:, member])
+    return RowCounts.of(problem, cells, sum_by(cell, np.bincount(move, weights, len(member))))
 
 
 def observations(problem: Problem) -> Floats:
@@ -106,20 +109,20 @@ def unseen_share(problem: Problem) -> float:
     return float(rows[rows < 1.5].sum() / rows.sum())
 
 
-def _is_solved(problem: Problem, codes: Ints, weights: Floats | None) -> bool:
-    """Whether some rows are the problem's table, in any order."""
-    if codes.shape[1] < len(problem.cells):
+def _is_solved(problem: Problem, cells: Ints, counts: Floats, unweighted: bool) -> bool:
+    """Whether the counts of some distinct cells are the problem's table."""
+    if len(cells) < len(problem.cells):
         return False
-    cells, cell = distinct_cells(codes)
-    found = (find_rows(problem.cells, cells) + 1)[cell]
-    counts = np.bincount(found, weights, len(problem.cells) + 1)
-    if weights is None and problem.weights_are is not None:  # they were passed beside the frame
-        return bool(codes.shape[1] == problem.rows - problem.skipped and counts[1:].all())
+    complete = ~problem.is_incomplete(cells)
+    found = find_rows(problem.cells, cells[complete]) + 1
+    counts = sum_by(found, counts[complete], len(problem.cells) + 1)
+    if unweighted and problem.weights_are is not None:  # they were passed beside the frame
+        return bool(counts.sum() == problem.rows - problem.skipped and counts[1:].all())
     return not counts[0] and np.allclose(counts[1:], problem.counts, rtol=1e-9, atol=0)
 
 
 def _for_new_rows(
-    mover: Mover, table: pd.DataFrame, before: Coded, kept: Bools, counted: bool
+    mover: Mover, table: pd.DataFrame, before: Coded, counted: bool
 ) -> tuple[Mover, Coded]:
     """The mover for rows that were not solved, and the rows in its codes."""
     problem = mover.problem
@@ -128,9 +131,13 @@ def _for_new_rows(
         _RAW_MOVERS[problem] = _raw_mover(problem)
     if not counted and (raw := _RAW_MOVERS[problem]) is not None:
         return raw, raw.read(table)
-    given = list(mover.given)
-    new = find_rows(problem.cells[:, given], before.codes[given].T) < 0
-    if (new & ~kept).any() and problem not in _CHAINS and not unchained(problem):
+    given, cells = list(mover.given), before.distinct[0]
+    new = find_rows(problem.cells[:, given], cells[:, given]) < 0
+    if (
+        (new & ~problem.is_incomplete(cells)).any()
+        and problem not in _CHAINS
+        and not unchained(problem)
+    ):
         unordered = [a for a, cost in enumerate(problem.cost.columns) if cost and cost.uniform]
         _CHAINS[problem] = fit_chain(problem, observations(problem), unordered=unordered)
     return replace(mover, chain=_CHAINS.get(problem)), before
@@ -203,7 +210,7 @@ def _limits(
 
 def _restrained(
     problem: Problem,
-    limits: Iterator[tuple[Floats, float]],
+    limits: list[tuple[Floats, float]],
     before: Coded,
     after: Coded,
     amounts: Floats,

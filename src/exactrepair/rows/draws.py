@@ -22,6 +22,7 @@ MANY_ROWS, _MANY_DISTINCT_ROWS = 100, 20
 """A batch that reaches either takes its draws from the seed. With that many rows, reused draws
 still spread evenly; with that many different rows, the same batch does not recur by chance."""
 
+_ROWS_HASHED = 2**16  # batches that begin alike then share a seed, which does no harm
 _INTEGER = r"-?(?:0|[1-9][0-9]{0,17})"
 
 
@@ -51,6 +52,7 @@ class Draws:
         seed: int,
         key: Any = None,
         trained: bool | int = False,
+        cell: Ints | None = None,
     ) -> "Draws":
         """The draws for a table, whose rows are told apart by ``codes``.
 
@@ -58,16 +60,15 @@ class Draws:
         they depend on the seed and the whole batch, unless the batch is so small that many
         requests look the same: seeded draws would then give all of them one answer, so fresh
         ones are taken. ``trained`` exempts the training rows: it is True, or their `fingerprint`.
+        A caller that has grouped the rows passes each one's ``cell``.
         """
         if key is not None:
             start = np.random.SeedSequence(seed).generate_state(1, np.uint64)
             keys = pd.util.hash_array(start ^ _words(column_of(table, key)))
             return cls(keys, np.zeros(len(table), dtype=np.int64), [seed])
-        cell, member = (
-            group(list(codes), len(table)) if len(table) > 1 else (np.arange(len(table)),) * 2
-        )
+        cell = group(list(codes), len(table))[0] if cell is None else cell
         content = fingerprint(codes)
-        large = len(table) >= MANY_ROWS or len(member) >= _MANY_DISTINCT_ROWS
+        large = len(table) >= MANY_ROWS or cell.max(initial=0) + 1 >= _MANY_DISTINCT_ROWS
         seeded = large or trained is True or trained == content
         return cls(None, cell, [seed, content] if seeded else [int(_fresh_entropy())])
 
@@ -103,10 +104,10 @@ class Draws:
 
 
 def fingerprint(codes: Iterable[Ints]) -> int:
-    """A 48-bit hash of some rows' codes, in their order."""
+    """A 48-bit hash of the codes of a batch's first rows, in their order."""
     digest = hashlib.blake2b(digest_size=6)
     for column in codes:
-        digest.update(column.astype("<i4").tobytes())
+        digest.update(column[:_ROWS_HASHED].astype("<i4").tobytes())
     return int.from_bytes(digest.digest())
 
 

@@ -4,14 +4,14 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from exactrepair.core.arrays import Bools, Floats, Ints, find_rows
 from exactrepair.core.column import Column
-from exactrepair.core.frames import column_of, factorize, find_column
+from exactrepair.core.frames import code_type, column_of, factorize, find_column
 from exactrepair.core.plan import Plan
 from exactrepair.rows.chain import Chain
 from exactrepair.rows.draws import Draws
@@ -25,11 +25,25 @@ from exactrepair.tables.problem import Problem
 _FEW_ROWS = 32
 
 
-class Coded(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Coded:
     """Rows as ``codes``, with one row an axis, and the ``numbers`` of each binned axis."""
 
     codes: Ints
     numbers: dict[int, Floats]
+
+    @cached_property
+    def distinct(self) -> tuple[Ints, Ints]:
+        """The distinct cells, and each row's index into them."""
+        return distinct_cells(self.codes)
+
+    def among(self, chosen: Bools) -> tuple[Ints | slice, Ints, Ints]:
+        """The rows of the ``chosen`` `distinct` cells, those cells, and each row's index."""
+        cells, cell = self.distinct
+        if chosen.all():
+            return slice(None), cells, cell
+        rows = np.flatnonzero(chosen[cell])
+        return rows, cells[chosen], (np.cumsum(chosen) - 1)[cell[rows]]
 
     def take(self, rows: Ints) -> "Coded":
         return Coded(self.codes[:, rows], {axis: x[rows] for axis, x in self.numbers.items()})
@@ -90,7 +104,8 @@ class Mover:
 
     def read(self, table: pd.DataFrame, hidden: int | None = None) -> Coded:
         """A table's codes. The ``hidden`` axis is not read, and has the code 0."""
-        codes, numbers = np.zeros((len(self.columns), len(table)), dtype=np.int32), {}
+        kind = code_type(max(len(column.labels) for column in self.columns))
+        codes, numbers = np.zeros((len(self.columns), len(table)), dtype=kind), {}
         for axis, column in enumerate(self.columns):
             if axis == hidden:
                 continue
@@ -121,25 +136,40 @@ class Mover:
         kept: Bools | bool = False,
         weights: Floats | None = None,
     ) -> Coded:
-        """The rows after the repair. Those that are ``kept`` stay as they are."""
-        after = before.codes.copy()
-        listed = np.ones(after.shape[1], dtype=bool)
-        if not self._repeats_cells(draws):
-            listed = self.planned(before.codes, hidden)
-        if len(rows := np.flatnonzero(listed & np.logical_not(kept))):
-            cells, cell = distinct_cells(before.codes.take(rows, axis=1))
-            moves = self.moves(cells, hidden)
-            chosen = moves.choose(cell, draws, rows, None if weights is None else weights[rows])
-            for axis in self.changing:
-                after[axis, rows] = moves.target[:, axis][chosen]
+        """The rows after the repair. Those of the distinct cells that are ``kept`` stay."""
+        after, moving = before.codes.copy(), np.logical_not(kept)
+        if self.problem is None and not self._repeats_cells(draws):
+            chained = np.arange(after.shape[1])  # No plan: a raw table's rows need no grouping.
+            chained = chained if kept is False else chained[moving[before.distinct[1]]]
+        else:
+            cells, cell = before.distinct
+            listed = self.planned(cells.T, hidden) | self._repeats_cells(draws)
+            if (listed & moving).any():
+                self._choose(after, before.among(listed & moving), draws, hidden, weights)
+            chained = np.flatnonzero((~listed & moving)[cell])
         raw: dict[int, Floats] = {}
-        if len(rows := np.flatnonzero(~listed & np.logical_not(kept))):
+        if len(rows := chained):
             after[:, rows], raw = self._chained(before.take(rows), draws, rows, hidden)
         numbers = self.numbers_after(before, after, draws, raw if self.problem is None else ())
         for axis, values in raw.items():
             numbers[axis] = numbers[axis].copy()
             numbers[axis][rows] = values
         return Coded(after, numbers)
+
+    def _choose(
+        self,
+        after: Ints,
+        among: tuple[Ints | slice, Ints, Ints],
+        draws: Draws,
+        hidden: int | None,
+        weights: Floats | None,
+    ) -> None:
+        """Write into ``after`` one of the listed moves for each of some rows."""
+        rows, cells, cell = among
+        moves = self.moves(cells, hidden)
+        chosen = moves.choose(cell, draws, rows, None if weights is None else weights[rows])
+        for axis in self.changing:
+            after[axis, rows] = moves.target[:, axis].astype(after.dtype).take(chosen)
 
     def numbers_after(
         self, before: Coded, after: Ints, draws: Draws, skipped: Collection[int] = ()
@@ -201,7 +231,7 @@ class Mover:
         Every raw number is written anew, as a value that training held. Were only the moved ones
         written so, a value that is not among those would show that its row stayed.
         """
-        chain, codes = self.chain, before.codes
+        chain, codes = self.chain, before.codes.astype(np.int32)
         assert chain is not None
         uniform = chain.draws(draws, rows)
         links = [k for k in chain.links if k.axis != hidden and is_raw(self.columns[k.axis])]

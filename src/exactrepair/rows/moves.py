@@ -56,7 +56,9 @@ class CellMoves:
         """The number of moves of each cell."""
         return np.bincount(self.source)
 
-    def choose(self, cell: Ints, draws: Draws, rows: Ints, weights: Floats | None = None) -> Ints:
+    def choose(
+        self, cell: Ints, draws: Draws, rows: Ints | slice, weights: Floats | None = None
+    ) -> Ints:
         """A move for each of some ``rows`` of a batch, whose cells are ``cell``.
 
         Without keys the rows are chosen together. The number that make each move, and that end
@@ -65,15 +67,15 @@ class CellMoves:
         """
         if draws.keys is not None or len(cell) == 1:
             return self.draw(cell, draws.uniform(0)[rows])
-        rng = draws.generator()
-        order = np.empty(len(cell), dtype=np.int64)
-        order[rng.permutation(len(cell))] = np.arange(len(cell))
+        rng, move = draws.generator(), (np.cumsum(self.lengths) - 1).take(cell)
+        divided = self.lengths > 1
+        if not len(order := rng.permutation(np.flatnonzero(divided.take(cell)))):
+            return move
         # NumPy sorts integers of 16 bits by radix, several times faster.
-        narrow = cell.astype(np.min_scalar_type(len(self.lengths)))
-        order = order[np.argsort(narrow[order], kind="stable")]
-        move = np.empty(len(cell), dtype=np.int64)
+        narrow = cell.astype(np.min_scalar_type(len(self.lengths))).take(order)
+        order = order.take(np.argsort(narrow, kind="stable"))
         if weights is None:
-            counts = np.bincount(cell, minlength=len(self.lengths))
+            counts = np.bincount(narrow, minlength=len(self.lengths))
             _, moves, counts = self.split(np.arange(len(counts)), counts, rng)
             move[order] = np.repeat(moves, counts)
         else:  # systematic sampling: rows lie around a circle, each as wide as its weight

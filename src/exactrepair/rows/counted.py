@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from exactrepair.core.arrays import Floats, Ints, find_rows
 from exactrepair.core.dependence import dependence
-from exactrepair.core.frames import as_pandas
-from exactrepair.rows.apply import frame_weights
+from exactrepair.core.errors import InputError
+from exactrepair.core.frames import as_pandas, find_column, names_of
+from exactrepair.tables.counts import is_count_name, read_weights
 from exactrepair.tables.encode import distinct_cells, encode
 from exactrepair.tables.problem import Problem
 
@@ -23,6 +25,11 @@ class RowCounts:
     problem: Problem
     cells: Ints
     counts: Floats
+
+    @classmethod
+    def of(cls, problem: Problem, cells: Ints, counts: Floats) -> "RowCounts":
+        used = (counts > 0) & ~problem.is_incomplete(cells)
+        return cls(problem, cells[used], counts[used])
 
     @property
     def cmi(self) -> float:
@@ -41,5 +48,17 @@ def count_rows(problem: Problem, frame: Any) -> RowCounts:
     frame = as_pandas(frame)
     cells, cell = distinct_cells(encode(frame, problem.columns, problem.na))
     counts = np.bincount(cell, frame_weights(problem, frame), len(cells)).astype(np.float64)
-    used = (counts > 0) & ~problem.is_incomplete(cells)
-    return RowCounts(problem, cells[used], counts[used])
+    return RowCounts.of(problem, cells, counts)
+
+
+def frame_weights(problem: Problem, table: pd.DataFrame) -> Floats | None:
+    """The weights of a table's rows; None if it is one of records, as a fit on counts may meet."""
+    if problem.weight is None:
+        return None
+    try:
+        place = find_column(table, problem.weight)
+    except InputError:
+        if any(map(is_count_name, names_of(table))):
+            raise
+        return None
+    return read_weights(table.iloc[:, place])
