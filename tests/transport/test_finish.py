@@ -7,7 +7,8 @@ from oracle import Case, Move, hamming_case, transport_cost
 
 from exactrepair.core.grid import grids
 from exactrepair.core.run import Run
-from exactrepair.transport.finish import finish, fixed_factor_flow
+from exactrepair.transport.factored import Factored
+from exactrepair.transport.finish import CheapestFlow, finish
 from exactrepair.transport.network import network
 
 X_Y_GIVEN_Z = ((0,), (1,), (2,))
@@ -54,7 +55,9 @@ def test_a_fixed_factor_gives_the_cost_found_by_hand():
     """With a = (1/2, 1/2), the diagonal must move half its mass; with a = (1, 0), one corner."""
     (grid,) = grids(hamming_case(np.eye(2)[:, :, None]).problem)
     for a, cost in [([0.5, 0.5], 0.5), ([1.0, 0.0], 0.5), ([0.5**0.5, 1 - 0.5**0.5], None)]:
-        flow = fixed_factor_flow(grid, network(grid), [(grid.layouts[0], np.array([a]))])
+        best = CheapestFlow(Factored(grid, network(grid), grid.layouts))
+        best.complete(np.array([a]))
+        flow = best.flow()
         assert flow.cost == pytest.approx(cost or math.sqrt(2) - 1)
 
 
@@ -63,5 +66,7 @@ def test_nothing_is_returned_where_no_repair_exists_or_no_time_is_left():
     case = Case(p, (((0,), (1, 2), ()),), (None, None, HAMMING))
     assert finished(case, p) is None
     (grid,) = grids(case.problem)
-    assert fixed_factor_flow(grid, network(grid), [(grid.layouts[0], np.full((1, 2), 0.5))]) is None
+    assert (
+        CheapestFlow(Factored(grid, network(grid), grid.layouts)).complete(np.full(2, 0.5)) is None
+    )
     assert finished(hamming_case(p), p, Run(deadline=time.monotonic())) is None

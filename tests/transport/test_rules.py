@@ -22,7 +22,8 @@ from exactrepair.core.rules import Cap, Keep, Share
 from exactrepair.core.run import Run
 from exactrepair.transport.conflict import rule_obstacle
 from exactrepair.transport.distance import cheapest_plan, distance
-from exactrepair.transport.finish import fixed_factor_flow, flow_plan
+from exactrepair.transport.factored import Factored
+from exactrepair.transport.finish import CheapestFlow, flow_plan
 from exactrepair.transport.lp import Failure
 from exactrepair.transport.network import network
 
@@ -46,7 +47,9 @@ def test_a_held_factor_costs_what_the_dense_coupling_does(seed):
     on_q = (sums - a[:, :, None, None] * sums.sum(axis=1, keepdims=True)).reshape(-1, case.p.size)
     expected = cheapest_coupling(case, on_q, np.zeros(len(on_q)))
     net = network(grid)
-    flow = fixed_factor_flow(grid, net, [(layout, a)])
+    best = CheapestFlow(Factored(grid, net, [layout]))
+    best.complete(a)
+    flow = best.flow()
     assert (math.inf if flow is None else flow.cost) == pytest.approx(expected, abs=1e-8)
     if flow is not None:
         plan = flow_plan(grid, net, flow.arcs)

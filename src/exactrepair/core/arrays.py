@@ -52,14 +52,14 @@ def sum_by(index: Ints, values: Floats, size: int = 0) -> Floats:
 
 def divide(top: Floats, bottom: Floats, otherwise: float = 0.0) -> Floats:
     """``top / bottom`` where ``bottom`` is positive, else ``otherwise``."""
-    out = np.full(np.broadcast_shapes(np.shape(top), np.shape(bottom)), otherwise)
+    out = np.full(np.broadcast(top, bottom).shape, otherwise)
     return np.divide(top, bottom, out=out, where=bottom > 0)
 
 
 def spread(counts: Ints) -> tuple[Ints, Ints]:
     """For runs of the given lengths laid end to end: each item's run, and its place in it."""
-    run = np.repeat(np.arange(len(counts)), counts)
-    return run, np.arange(len(run)) - (np.cumsum(counts) - counts)[run]
+    run = np.arange(len(counts)).repeat(counts)
+    return run, np.arange(len(run)) - (counts.cumsum() - counts)[run]
 
 
 def members(lengths: Ints, runs: Ints) -> tuple[Ints, Ints]:
@@ -74,5 +74,5 @@ def _compress(key: Ints, span: int) -> tuple[Ints, int]:
         return inverse, len(distinct)
     seen = np.zeros(span, dtype=bool)
     seen[key] = True
-    rank = np.cumsum(seen) - 1
+    rank = seen.cumsum() - 1
     return rank.take(key), int(rank[-1]) + 1

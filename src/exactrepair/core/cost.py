@@ -157,14 +157,15 @@ class ColumnCost(ABC):
             return np.inf
         if self._grows_with_distance:
             codes = np.arange(self.size)
-            return float(self.unbanned.between(codes[:-1], codes[1:]).min())
+            return float(self.weight * self.price(codes[:-1], codes[1:]).min())
         return float(self.matrix()[~np.eye(self.size, dtype=bool)].min())
 
     @property
     def dearest(self) -> float:
         """The greatest cost of any move that exists."""
         if self._grows_with_distance:
-            return float(self.unbanned.between(np.array(0), np.array(max(self.size - 1, 0))))
+            ends = np.array([0, max(self.size - 1, 0)])
+            return float(self.weight * self.price(ends[:1], ends[1:])[0]) if ends[1] else 0.0
         matrix = self.matrix()
         return float(matrix[np.isfinite(matrix)].max(initial=0.0))
 
@@ -251,7 +252,7 @@ class Cost:
 
     def between(self, source: Ints, target: Ints) -> Floats:
         """The cost between cells, broadcast. The last axis holds one code a column."""
-        total = np.zeros(np.broadcast_shapes(source.shape[:-1], target.shape[:-1]))
+        total = np.zeros(np.broadcast(source[..., 0], target[..., 0]).shape)
         for axis, column in enumerate(self.columns):
             i, j = source[..., axis], target[..., axis]
             total += np.where(i == j, 0.0, np.inf) if column is None else column.between(i, j)

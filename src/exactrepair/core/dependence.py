@@ -58,9 +58,10 @@ def dependence(cells: Ints, mass: Floats, axes: Axes) -> Dependence:
     information = sum_by(z, joint * (np.log(joint) - np.log(a[x]) - np.log(b[y])))
     residuals = np.zeros(len(total))
     np.maximum.at(residuals, z, np.abs(joint - a[x] * b[y]))
-    np.maximum.at(residuals, z[x_first], a * _heaviest_absent(x, y, b, z[x_first], z[y_first]))
-    strata = cells[first][:, list(axes.given)]
     levels = np.bincount(z[x_first]), np.bincount(z[y_first])
+    if len(cells) < levels[0] @ levels[1]:
+        np.maximum.at(residuals, z[x_first], a * _heaviest_absent(x, y, b, z[x_first], z[y_first]))
+    strata = cells[first][:, list(axes.given)]
     return Dependence(strata, total, np.maximum(information, 0.0), residuals, *levels)
 
 

@@ -109,7 +109,9 @@ def _parsed(
     if layout["padded"] or separator == " " or any(len(row) > width for row in sample):
         data = data[:start] + _without_padding(data[start:], separator, layout["padded"], width)
     body = pa.py_buffer(data)[start:]
-    if (place := _unclosed_quote(body, separator) if data.find(b'"', start) >= 0 else -1) >= 0:
+    # Arrow is a third slower if a value may hold a line end, so first see whether any does.
+    multiline = data.find(b'"', start) >= 0 and _unclosed_quote(body, separator, "\\r\\n") >= 0
+    if multiline and (place := _unclosed_quote(body, separator)) >= 0:
         line, text = _line_at(data, start + place)
         raise InputError(
             f"in line {line}, a quote that opens a value is not closed where the value ends: {text}"
@@ -129,7 +131,7 @@ def _parsed(
             pa.BufferReader(body),
             csv.ReadOptions(column_names=list(kinds), block_size=_BLOCK_BYTES),
             csv.ParseOptions(
-                delimiter=separator, newlines_in_values=True, invalid_row_handler=skip_if_blank
+                delimiter=separator, newlines_in_values=multiline, invalid_row_handler=skip_if_blank
             ),
             csv.ConvertOptions(
                 column_types=kinds,
@@ -166,10 +168,13 @@ def _without_padding(body: bytes, separator: str, padded: bool, width: int) -> b
     return re.sub(row.encode(), rb"\1", body)
 
 
-def _unclosed_quote(body: pa.Buffer, separator: str) -> int:
-    """Where the first badly quoted field starts, or -1. Arrow would join it to what follows."""
+def _unclosed_quote(body: pa.Buffer, separator: str, barred: str = "") -> int:
+    """Where the first badly quoted field starts, or -1. Arrow would join it to what follows.
+
+    A field that quotes one of the ``barred`` characters counts as badly quoted too.
+    """
     ends = f"\\x{ord(separator):02x}\\r\\n"
-    fields = f'^(?:(?:"(?:[^"]|"")*"|[^"{ends}][^{ends}]*)?(?:[{ends}]|$))*'
+    fields = f'^(?:(?:"(?:[^"{barred}]|"")*"|[^"{ends}][^{ends}]*)?(?:[{ends}]|$))*'
     offsets = pa.py_buffer(np.array([0, body.size], np.int64))
     whole = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, body])
     rest = pc.binary_length(pc.replace_substring_regex(whole, fields, ""))[0].as_py()

@@ -177,7 +177,7 @@ def bind(
     own = dict(options)
     start = own.pop("start", None)
     solver = _from_function(method) if callable(method) else find(method, problem).load()
-    accepted = inspect.signature(solver).parameters
+    accepted = _parameters(solver)
     for name in own:
         if name not in list(accepted)[2:]:
             known = [*list(accepted)[2:], "gap", "time_limit", "tolerance", "budget"]
@@ -207,6 +207,11 @@ def bind(
         return best_of(problem, solve_in_range(attempt, problem, run), first)
 
     return bound
+
+
+@functools.lru_cache(maxsize=len(METHODS))
+def _parameters(solver: Callable[..., Outcome]) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(solver).parameters
 
 
 def _from_function(function: Function) -> Callable[..., Outcome]:

@@ -35,6 +35,8 @@ class Point(NamedTuple):
         The factors of every constraint, laid end to end.
     cost, miss
         For each block, per unit of its mass: the flow's cost, and the distance of Q from ``a b``.
+    prices
+        For each entry of the products, what a unit more of Q would cost there.
     """
 
     a: Floats
@@ -43,6 +45,7 @@ class Point(NamedTuple):
     q: Floats
     cost: Floats
     miss: Floats
+    prices: Floats
 
     @property
     def exact(self) -> Bools:
@@ -143,7 +146,7 @@ class Factored:
         price = np.tile(penalty[self._entry_block] * self._miss_weight, 2)
         self._fixed.price(self._first_miss, price, np.full(len(price), np.inf))
         solution = self._fixed.solve(columns, np.zeros(size), np.full(size, np.inf), run)
-        return None if isinstance(solution, Failure) else self._point(a, solution.x)
+        return None if isinstance(solution, Failure) else self._point(a, solution)
 
     def around(
         self, point: Point, radii: tuple[Floats, Floats], penalty: Floats, run: Run | None
@@ -178,14 +181,14 @@ class Factored:
         a = point.a + divide(solution.x[self._first_b + shifts], a_mass)
         taken = sum_by(self._entry_a[opening], solution.x[self._first_miss + opening], len(a))
         solution.x[self._first_miss + calm] = 0.0
-        return self._point(self._normalised(self._opened(a, taken)), solution.x)
+        return self._point(self._normalised(self._opened(a, taken)), solution)
 
     def choose(self, blocks: Bools, new: Point, old: Point) -> Point:
         """The point that is ``new`` in these blocks and ``old`` in the others."""
         if blocks.all() or not blocks.any():
             return new if blocks[0] else old
         masks = (blocks[of] for of in (self.a_block, self.b_block, self.arc_block, self.cell_block))
-        return Point(*map(np.where, (*masks, blocks, blocks), new, old))
+        return Point(*map(np.where, (*masks, blocks, blocks, blocks[self._entry_block]), new, old))
 
     def _opened(self, a: Floats, taken: Floats) -> Floats:
         if taken.max() <= _EMPTY:
@@ -201,8 +204,8 @@ class Factored:
         a = np.where(a > _ZERO_SHARE, a, 0.0)
         return a / sum_by(self.a_stratum, a)[self.a_stratum]
 
-    def _point(self, a: Floats, x: Floats) -> Point:
-        x = np.maximum(x, 0.0)
+    def _point(self, a: Floats, solution: Solution) -> Point:
+        x = np.maximum(solution.x, 0.0)
         arcs, b = x[: len(self.net.cost)], x[self._first_b :][: len(self.b_stratum)]
         if self._direct:
             q = (a[self._entry_a] * b[self._entry_b])[self.layouts[0].index]
@@ -211,7 +214,8 @@ class Factored:
         missed = x[self._first_miss : self._first_b].reshape(2, -1).sum(axis=0)
         cost = sum_by(self.arc_block, self._arc_cost * arcs, self.blocks)
         miss = sum_by(self._entry_block, self._miss_weight * missed, self.blocks)
-        return Point(a, b, arcs, q, cost / self._size, miss / self._size)
+        prices = -solution.duals[self._entry_row] / self._miss_weight
+        return Point(a, b, arcs, q, cost / self._size, miss / self._size, prices)
 
     @cached_property
     def _fixed(self) -> "_Reloaded":

@@ -1,6 +1,6 @@
 """From a nearly independent distribution to an exact plan of nearly the same cost."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -54,6 +54,13 @@ class CheapestFlow:
             self.arcs = np.where(better[self.model.arc_block], point.arcs, self.arcs)
             self.q = np.where(better[self.model.cell_block], point.q, self.q)
 
+    def complete(self, a: Floats, run: Run | None = None) -> Point | None:
+        """Offer the cheapest repair that has ``Q(x | y, z) = a[z, x]``, if there is one in time."""
+        point = self.model.at(a.ravel(), np.full(self.model.blocks, np.inf), run)
+        if point is not None:
+            self.offer(point)
+        return point
+
     def flow(self) -> Flow | None:
         if self.cost == np.inf:
             return None
@@ -98,22 +105,6 @@ def nearest_flow(grid: Grid, net: Network, q: Floats, run: Run | None = None) ->
             best.offer(restore(model, point, model.first_penalty, run))
         if best.cost < np.inf and one_side_will_do:
             break
-    return best.flow()
-
-
-def fixed_factor_flow(
-    grid: Grid, net: Network, factors: Sequence[tuple[Layout, Floats]], run: Run | None = None
-) -> Flow | None:
-    """The cheapest flow to a Q with ``Q(x | y, z) = a[z, x]`` for each (layout, a) in ``factors``.
-
-    Pass a swapped layout to fix the other side. None where there is no such flow, or no time.
-    """
-    model = Factored(grid, net, [layout for layout, _ in factors])
-    a = np.concatenate([a.ravel() for _, a in factors])
-    point = model.at(a, np.full(model.blocks, np.inf), run)
-    best = CheapestFlow(model)
-    if point is not None:
-        best.offer(point)
     return best.flow()
 
 

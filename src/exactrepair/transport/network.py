@@ -101,7 +101,7 @@ def column_network(shape: tuple[int, ...], moves: tuple[ColumnCost | None, ...])
     Metric columns share the first layer of nodes. Each other column leads to a layer of its
     own, so that no mass takes it twice.
     """
-    cells = np.arange(int(np.prod(shape))).reshape(shape)
+    cells = np.arange(math.prod(shape)).reshape(shape)
     changing = [(axis, move) for axis, move in enumerate(moves) if move is not None]
     _refuse_too_many(cells.size * sum(move.arcs_a_level for _, move in changing))
     copies, layer = [cells.ravel()], 0
@@ -123,7 +123,7 @@ def column_network(shape: tuple[int, ...], moves: tuple[ColumnCost | None, ...])
             layer = nodes
             copies.append(cells.ravel())
         heads.append(layer + lines[:, end].ravel())
-        costs.append(np.tile(move.between(start, end), len(lines)))
+        costs.append(move.between(start, end)[None].repeat(len(lines), axis=0).ravel())
     arcs = np.concatenate(tails), np.concatenate(heads), np.concatenate(costs)
     return Network(*arcs, layer + cells.ravel(), np.concatenate(copies))
 

@@ -37,7 +37,8 @@ def follow(net: Network, supply: Floats, flow: Floats) -> Moves:
     np.add.at(sent, net.tail[used], carried)
     stretch = np.maximum(received, sent)
     origin = np.cumsum(stretch) - stretch
-    first, entry = np.split(_lay_out(in_node, in_size, origin), [len(sources)])
+    arrivals = _lay_out(in_node, in_size, origin)
+    first, entry = arrivals[: len(sources)], arrivals[len(sources) :]
     size = np.concatenate([stretch - sent, carried])
     start = _lay_out(np.concatenate([np.arange(net.nodes), net.tail[used]]), size, origin)
     shift = np.concatenate([np.zeros(net.nodes, dtype=np.int64), entry - start[net.nodes :]])
@@ -70,8 +71,8 @@ class _Slots(NamedTuple):
         parcel, arrived = np.arange(len(low)), []
         laps: Ints | None = None
         for step in range(rounds):
-            first = np.searchsorted(self.start, low, side="right") - 1
-            whole, place = spread(np.searchsorted(self.start, high, side="left") - first)
+            first = self.start.searchsorted(low, "right") - 1
+            whole, place = spread(self.start.searchsorted(high) - first)
             slot = first[whole] + place
             low = np.maximum(low[whole], self.start[slot])
             high = np.minimum(high[whole], self.end[slot])
@@ -109,8 +110,8 @@ def _skip_laps(laps: Ints, fresh: Ints, shift: Ints) -> Ints:
 
 def _lay_out(node: Ints, size: Ints, origin: Ints) -> Ints:
     """Where each item starts when a node's items lie end to end from its origin."""
-    order = np.argsort(node, kind="stable")
-    before = np.cumsum(size[order]) - size[order]
-    start = np.empty_like(before)
-    start[order] = origin[node[order]] + before - before[np.searchsorted(node[order], node[order])]
+    order = node.argsort(kind="stable")
+    node, size = node[order], size[order]
+    before, start = size.cumsum() - size, np.empty_like(size)
+    start[order] = origin[node] + before - before[node.searchsorted(node)]
     return start

@@ -18,11 +18,14 @@ from exactrepair.solvers.exact.strata import can_split, count_strata
 from exactrepair.transport.finish import flow_plan
 from exactrepair.transport.network import network
 
-# The single tree's size multiplies with each stratum, while branch and price adds them. On two
-# dozen tables of 2 to 15 strata, the single tree won whenever it ended within this head start,
-# which is divided by the strata, and seldom afterwards.
-_JOINT_HEAD_START = 900_000_000
+# The single tree's size multiplies with each stratum, while branch and price adds them. On 75
+# seeded tables of 2 to 12 strata, the single tree mostly won if it ended within this head start,
+# which is divided by the strata, and mostly lost if not.
+_JOINT_HEAD_START = 360_000_000
 _JOINT_SHARE = 6  # later, its work for each unit of branch and price's, times the strata squared
+# A tree closes suddenly, so its gap says little at first. After this much work, one whose gap is
+# this many times the other's gets that much less.
+_PATIENCE, _BEHIND = 4_000_000_000, 5
 _MOST_STRATA_FOR_JOINT = 12
 _SETTLING = 1.01  # of the gap: making a repair exact adds a little to its cost
 
@@ -46,7 +49,7 @@ class Batch:
         self._splits = can_split(state.grid)
         self._strata = count_strata(state.grid)
         self._priced: dict[int, PricedSearch] = {}
-        self._rounds = 0
+        self._rounds, self._credit = 0, _JOINT_HEAD_START * len(self._parts) / self._strata
 
     @cached_property
     def _joint(self) -> JointSearch | None:
@@ -71,7 +74,7 @@ class Batch:
         blocks = self._open()
         joint = len(blocks) and self._joint is not None and not self._joint.search.done
         priced = [block for block in blocks if not self._exhausted(block)] if self._splits else []
-        if joint and (not priced or self._joint_is_due()):
+        if joint and (not priced or self._joint_is_due):
             self._advance_joint(run)
         elif priced:
             self._advance_priced(min(priced, key=self._priced_work), run)
@@ -91,15 +94,9 @@ class Batch:
     def _priced_work(self, block: int) -> int:
         return self._priced[block].work if block in self._priced else 0
 
+    @property
     def _joint_is_due(self) -> bool:
-        """The more strata there are, the less of the work the joint search is given."""
-        assert self._joint is not None
-        priced = sum(search.work for search in self._priced.values())
-        share = (
-            _JOINT_HEAD_START * len(self._parts) / self._strata
-            + _JOINT_SHARE * priced / self._strata**2
-        )
-        return self._joint.search.work < share
+        return self._joint is not None and self._joint.search.work < self._credit
 
     def _advance_joint(self, run: Run) -> None:
         assert self._joint is not None
@@ -125,4 +122,15 @@ class Batch:
         self.record()
         if block not in self._priced:
             self._priced[block] = PricedSearch(self._parts.only(block), self.gap, run)
+        before = self._priced_work(block)
         self._priced[block].advance(run)
+        if self._joint is not None:
+            cost, own, best = (
+                self.costs[block],
+                self._joint.bounds[block],
+                self._parts.bounds[block],
+            )
+            share = _JOINT_SHARE / self._strata**2
+            if self._joint.search.work > _PATIENCE and cost - own > _BEHIND * (cost - best):
+                share /= _BEHIND
+            self._credit += share * (self._priced_work(block) - before)

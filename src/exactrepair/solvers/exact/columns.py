@@ -26,11 +26,13 @@ _NEARLY_CHEAPEST = 0.03  # a dearer repair than the cheapest by this much is no 
 _GRACE = 2  # a global search may always take this many times the last descents' work
 
 _FIRST_RADIUS, _WIDEST_RADIUS = 1.0, 1e6  # only a node with no repair needs prices beyond the first
+_TRUST_IF_UNBALANCED = 0.1  # the Lagrangian may then go on rising, far beyond the radius
 _AMPLE = 1.05  # of the cutoff: such a node's Lagrangian would rise for ever
 # Bounds that close no node only serve a run that ends at its limit. The root gets one whenever
 # other work has taken this many times as long. A node that will be split gets one if the gap that
 # it inherited is this many times its own, and this many times the smallest error that matters.
-_ROOT_PATIENCE, _STALENESS, _NOTICEABLE = 4, 3, 500
+_ROOT_PATIENCE, _STALENESS, _NOTICEABLE = 4, (3.0, 1.5), 150
+_LONG_RUN = 6_000_000_000
 _LEAST_SEARCH_WORK = 300_000_000  # a root that closes within a second needs no such bound
 _LP_WORK = 3_000_000  # a warm solve of the master, and the Python around it
 _CHEAP_SEARCH = 3 * _LP_WORK  # narrow strata are priced exactly, which saves more steps than this
@@ -86,7 +88,7 @@ class ColumnGeneration:
         Returns the last mixture; None if the run ended or the master failed.
         """
         aim, radius, stiffness = goal.cutoff(None), _FIRST_RADIUS, _FIRST_STIFFNESS
-        self.master.restrict(node.boxes)
+        self.master.restrict(node.boxes, node.prices)
         self._proved = node.prices
         if self.master.least(node.prices).max() >= UNSERVED:
             self._search(node, node.prices, 0.02 * aim, lambda fall: fall > 0, run)
@@ -105,7 +107,8 @@ class ColumnGeneration:
                 if not (step := self._solve(node, radius, 0.0, run)):
                     return None
                 aim = goal.cutoff(step) if step.cost < aim else aim
-                rises = step.cost - here > goal.error(aim - step.cost)
+                trust = 1.0 if step.balanced else _TRUST_IF_UNBALANCED
+                rises = step.cost - here > trust * goal.error(aim - step.cost)
                 if (rises or self._may_be_empty(step, aim)) and radius < _WIDEST_RADIUS:
                     stiffness, radius = stiffness / 4, radius * (2 if stiffness < 1e-2 else 1)
                     continue
@@ -113,6 +116,10 @@ class ColumnGeneration:
                 return step
             stiffness = max(stiffness, _STIFFNESS_AFTER_A_FALL)
         return None
+
+    @property
+    def _staleness(self) -> float:
+        return _STALENESS[self.work > _LONG_RUN]
 
     def _may_be_empty(self, mixture: Mixture, aim: float) -> bool:
         """Whether an imbalance is worth pricing out: no incumbent is near, or nothing splits."""
@@ -157,7 +164,9 @@ class ColumnGeneration:
         if margin > 0.1 * goal.least:
             return self._search(node, node.prices, 0.9 * margin, lambda fall: fall > 0, run) <= 0
         error, stale = goal.error(-most), goal.cutoff(None) - node.bound
-        node.thorough |= most >= 0 or stale > max(-_STALENESS * most, _NOTICEABLE * goal.least)
+        node.thorough |= most >= 0 or stale > max(
+            -self._staleness * most, self._staleness * _NOTICEABLE * goal.least
+        )
         fall = self._search(
             node, node.prices, error / 2, lambda fall: fall > error or not node.thorough, run
         )
@@ -205,7 +214,7 @@ class ColumnGeneration:
         master, template, least = self.master, self.strata.template, self.master.least(prices)
         if not len(starts := self._starts(master.priced(prices), least)):
             return
-        owners, factors = master.owners[starts], master.factors[starts]
+        owners, factors = master.known.owners[starts], master.known.factors[starts]
         programs = self._programs(node, prices, owners)
         scales = factors[:, template.program.scales[template.factors] - template.factors.start]
         # A box's relaxation errs by about its radius squared, which must not hide the gain.
@@ -222,7 +231,11 @@ class ColumnGeneration:
 
     def _starts(self, costs: Floats, least: Floats) -> Ints:
         """Each stratum's cheapest known repair, and the next that are cheap and far from those."""
-        owners, a, chosen = self.master.owners, self.master.factors[:, : self.strata.levels], []
+        owners, a, chosen = (
+            self.master.known.owners,
+            self.master.known.factors[:, : self.strata.levels],
+            [],
+        )
         left = np.flatnonzero(costs <= least[owners] + _NEARLY_CHEAPEST)
         left = left[np.argsort(costs[left], kind="stable")]
         for _ in range(_STARTS):

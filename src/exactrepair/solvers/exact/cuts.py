@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from exactrepair.core.arrays import Floats
-from exactrepair.solvers.exact.jit import inner
+from exactrepair.solvers.exact.jit import forced
 from exactrepair.solvers.exact.simplex import CUT, EQUATION, VIOLATION, BilinearProgram, Row
 
 Plane = tuple[float, float, float]
@@ -20,7 +20,7 @@ _MARGIN = 1 - 1e-12  # lowers each envelope cut by more than its formula's round
 _SHALLOW = 1e-3  # of the box's area: shallower tangents are so alike that they ruin the basis
 
 
-@inner
+@forced
 def leave_plane(
     mass: float, a: float, b: float, la: float, ua: float, lb: float, ub: float
 ) -> Plane:
@@ -43,7 +43,7 @@ def leave_plane(
     return slope / a0, slope / b0, 2 * slope * _MARGIN
 
 
-@inner
+@forced
 def enter_plane(mass: float, la: float, ua: float, lb: float, ub: float) -> Plane:
     """The steepest plane below ``(ab - mass)⁺`` through the chord of ``ab = mass`` in the box."""
     if la * lb >= mass or ua * ub <= mass:
@@ -63,7 +63,7 @@ def enter_plane(mass: float, la: float, ua: float, lb: float, ub: float) -> Plan
     return -slope * alpha, -slope * beta, -slope * level / _MARGIN
 
 
-@inner
+@forced
 def mccormick_plane(
     excess: float, a: float, b: float, la: float, ua: float, lb: float, ub: float
 ) -> tuple[float, Plane]:
@@ -78,41 +78,46 @@ def mccormick_plane(
     return 1.0, (-pb, -pa, -pa * pb)
 
 
-@inner
+@forced
 def separate(program: BilinearProgram, box: Floats, values: Floats, least: float, pool: Row) -> int:
     """Fill the pool with the rows that the point breaks most, and by more than ``least``.
 
     Returns how many there are. The bounds of the variables are left to the simplex.
     """
     count, room, products = 0, len(pool.ints), program.products
-    for e in range(len(program.cost), len(values)):
+    for e in program.limited:
         below, above = box[0, e] - values[e], values[e] - box[1, e]
-        if below > least or above > least:
+        if max(below, above) > least:
             sign, side = (1.0, box[0, e]) if below > above else (-1.0, -box[1, e])
-            ints = e, 0, 0, -1, EQUATION if box[0, e] == box[1, e] else CUT
+            ints = np.int64(e), 0, 0, -1, EQUATION if box[0, e] == box[1, e] else CUT
             count = _insert(pool, count, ints, (sign, 0.0, 0.0, side, max(below, above)))
             least = pool.reals[room - 1, VIOLATION] if count == room else least
     for t in range(len(products)):
         q, i, j = np.uint64(products[t, 0]), np.uint64(products[t, 1]), np.uint64(products[t, 2])
         a, b, la, ua, lb, ub = values[i], values[j], box[0, i], box[1, i], box[0, j], box[1, j]
-        worst, e, sign, plane = least, -1, 1.0, (0.0, 0.0, 0.0)
-        if abs(values[q] - a * b) > least:
-            turn, cut = mccormick_plane(values[q] - a * b, a, b, la, ua, lb, ub)
-            violation = cut[2] - cut[0] * a - cut[1] * b - turn * values[q]
-            if violation > least:
-                worst, e, sign, plane = violation, products[t, 0], turn, cut
-        exact = la == ua or lb == ub
-        if products[t, 3] >= 0 and not exact:
-            mass = program.constant[q]
-            crossing = products[t, 3] if a * b < mass else products[t, 4]
-            if abs(mass - a * b) - values[crossing] > worst:
-                if a * b < mass:
-                    cut = leave_plane(mass, a, b, la, ua, lb, ub)
-                else:
-                    cut = enter_plane(mass, la, ua, lb, ub)
-                violation = cut[2] - cut[0] * a - cut[1] * b - values[crossing]
-                if violation > max(worst, _SHALLOW * (ua - la) * (ub - lb)):
-                    worst, e, sign, plane = violation, crossing, 1.0, cut
+        # Most products break nothing, and a branch that is hard to predict costs more than these
+        # sums. ``most`` is an upper bound on the violation of an envelope cut.
+        excess, short = values[q] - a * b, program.constant[q] - a * b
+        over = min((a - la) * (ub - b), (ua - a) * (b - lb))
+        under = min((a - la) * (b - lb), (ua - a) * (ub - b))
+        violation, crossed = max(excess - over, -excess - under), products[t, 3] >= 0
+        leave, enter = np.uint64(max(products[t, 3], 0)), np.uint64(max(products[t, 4], 0))
+        most = max(short - values[leave], -short - values[enter]) * crossed
+        if max(violation, most) <= least:
+            continue
+        worst, e, sign, plane, exact = least, -1, 1.0, (0.0, 0.0, 0.0), la == ua or lb == ub
+        if violation > least:
+            sign, plane = mccormick_plane(excess, a, b, la, ua, lb, ub)
+            worst, e = violation, products[t, 0]
+        if most > worst and not exact:
+            if short > 0:
+                cut = leave_plane(program.constant[q], a, b, la, ua, lb, ub)
+            else:
+                cut = enter_plane(program.constant[q], la, ua, lb, ub)
+            crossing = products[t, 3] if short > 0 else products[t, 4]
+            violation = cut[2] - cut[0] * a - cut[1] * b - values[crossing]
+            if violation > max(worst, _SHALLOW * (ua - la) * (ub - lb)):
+                worst, e, sign, plane = violation, crossing, 1.0, cut
         if e >= 0:
             ints = e, products[t, 1], products[t, 2], t, EQUATION if exact else CUT
             count = _insert(pool, count, ints, (sign, plane[0], plane[1], plane[2], worst))
@@ -120,7 +125,7 @@ def separate(program: BilinearProgram, box: Floats, values: Floats, least: float
     return count
 
 
-@inner
+@forced
 def _insert(pool: Row, count: int, ints: tuple[int, ...], reals: tuple[float, ...]) -> int:
     """Keep the pool in order of violation; return its new size."""
     k = min(count, len(pool.ints) - 1)

@@ -56,6 +56,11 @@ def inlined(function: Function) -> Function:
     return _jit(function, inline="always")
 
 
+def forced(function: Function) -> Function:
+    """As `inner`, inlined by LLVM. A call would copy every array's description, at each step."""
+    return _jit(function, no_cpython_wrapper=True, forceinline=True)
+
+
 def summing(function: Function) -> Function:
     """As `inner`, for a function whose sums may be taken in any order, and so in vectors."""
     return _jit(function, no_cpython_wrapper=True, fastmath={"contract", "reassoc", "nsz"})

@@ -41,8 +41,8 @@ class JointSearch:
         self._layouts = [narrow_first(layout) for layout in self._first.layouts]
         self.shape = shape = self._template(grid)
         net, arcs = shape.net, len(shape.net.cost)
-        costs = np.tile(shape.program.cost, (len(parts), 1))
-        domains = np.tile(shape.ranges, (len(parts), 1, 1))
+        costs = shape.program.cost[None].repeat(len(parts), axis=0)
+        domains = shape.ranges[None].repeat(len(parts), axis=0)
         if not (grid.separable or grid.coupled):
             costs[:, :arcs] = grid.dense_costs()[:, net.tail, net.cell[net.head]]
             domains[:, 1, :arcs] = np.isfinite(costs[:, :arcs])
@@ -69,9 +69,10 @@ class JointSearch:
         else:
             net = dense_network(grid.dense_costs().min(axis=0)[None], self._p.sum(axis=0) > 0)
         cells, axes = np.arange(len(net.sink)), range(grid.p.ndim)
+        if len(cells) < _FEWEST_CELLS_FOR_SUMS and self._layouts[0].nz == 1:
+            return template(net, self._layouts, losses, rules)
         ordered = ordered_sides(self._first, self._layouts, cells, axes, grid.separable)
-        tiny = len(cells) < _FEWEST_CELLS_FOR_SUMS and self._layouts[0].nz == 1
-        return template(net, self._layouts, losses, rules, [] if tiny else ordered)
+        return template(net, self._layouts, losses, rules, ordered)
 
     def _fix_masses(self, domains: Floats) -> None:
         """A stratum whose given columns are all fixed keeps its mass."""
@@ -89,13 +90,18 @@ class JointSearch:
         new = self.search.found & (self.search.best < self._recorded)
         return np.minimum(np.where(new, self.search.best * self._unit, np.inf), self.parts.costs)
 
+    @property
+    def bounds(self) -> Floats:
+        """What this search alone has proved."""
+        return self.search.bounds * self._unit
+
     def advance(self, run: Run) -> None:
         self.search.offer(self.parts.costs / self._unit)
         search, before = self.search, self.search.nodes
         if not search.done:
             search.advance(run)
         self.parts.state.nodes += search.nodes - before
-        self.parts.prove(search.bounds * self._unit)
+        self.parts.prove(self.bounds)
         self.parts.prove(np.minimum(search.root_bounds, search.bounds) * self._unit, root=True)
 
     def trees(self) -> list[Tree]:

@@ -16,6 +16,7 @@ from exactrepair.solvers.exact.tape import HALTED, LINE, NODES, TAPED, WORK, Scr
 from exactrepair.solvers.exact.tree import SPARE_LEVELS, Stack, Tasks, TreeSettings, explore
 
 _POOL = 6  # a larger pool saves steps, but costs as much as it saves
+_LINE_ENTRIES = 8  # floats in a cache line
 _DEPTH = 48  # a deeper box is handed back, and starts a task of its own
 _STACK_ENTRIES = 30_000_000  # 240 MB for each thread, of which only the used part is touched
 _SECONDS_SURELY_ENOUGH = 5.0  # a call takes about 0.1 s; a timer for each would slow small solves
@@ -56,7 +57,7 @@ def run_tasks(
     depth = SPARE_LEVELS + (min(_DEPTH, max(4, _STACK_ENTRIES // rank**2)) if settings.work else 2)
     tasks = _own_copy(tasks)._replace(points=points, bounds=bounds)
     stack = Stack(
-        np.empty((depth, rank, rank)),
+        _aligned(depth, rank),
         np.empty((depth, COST + 1, n + 1)),
         np.empty((depth, BASIC + 1, n + 1), dtype=np.int64),
         np.empty((depth, 2, size)),
@@ -69,6 +70,14 @@ def run_tasks(
     rest, counts = (owners[:left], lowest[:left], boxes[:left]), scratch.counts.tolist()
     tape = scratch.tape[: counts[TAPED]].copy()
     return Explored(tasks.best, points, bounds, rest, counts[WORK], counts[NODES], tape)
+
+
+def _aligned(depth: int, rank: int) -> Floats:
+    """Square matrices whose rows start on cache lines, so that no vector straddles two."""
+    width = -(-rank // _LINE_ENTRIES) * _LINE_ENTRIES
+    room = np.empty(depth * rank * width + _LINE_ENTRIES)
+    start = -room.ctypes.data // room.itemsize % _LINE_ENTRIES
+    return room[start : start - _LINE_ENTRIES].reshape(depth, rank, width)
 
 
 def _scratch(n: int, size: int, lines: int) -> Scratch:
@@ -104,7 +113,7 @@ def _halting(halted: Ints, deadline: float, variables: int) -> Iterator[None]:
 def _own_copy(arrays: Any) -> Any:
     """A deep copy. Numba would compile again for a read-only or strided array."""
     if isinstance(arrays, np.ndarray):
-        return np.array(arrays, order="C")
+        return arrays.copy()
     return arrays._make(map(_own_copy, arrays))
 
 
@@ -116,7 +125,9 @@ def compiled_within(run: Run, seconds: float) -> bool:
 def _search_nothing() -> None:
     codes, none = np.zeros(1, dtype=np.uint32), np.zeros(0)
     matrix, table = Sparse(codes, codes, none), np.zeros((1, 5), dtype=np.int64)
-    program = BilinearProgram(matrix, matrix, table, table, table[0], table[0], *np.zeros((2, 1)))
+    program = BilinearProgram(
+        matrix, matrix, table, table, table[0], codes, table[0], *np.zeros((2, 1))
+    )
     rows, boxes = np.zeros((0, 1)), np.zeros((0, 2, 1))
     tasks = Tasks(rows, rows, boxes, boxes, none, none, none, rows)
     run_tasks(program, 1, tasks, TreeSettings(0.0, 0, False, 0.0, 0.0), np.inf)

@@ -4,17 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exactrepair.core.arrays import Floats, Ints, sum_by
+from exactrepair.core.arrays import Bools, Floats, Ints, spread, sum_by
 from exactrepair.core.run import Run
 from exactrepair.solvers.exact.strata import PricedStrata
 from exactrepair.transport.builder import ProgramBuilder
-from exactrepair.transport.lp import Entries, Failure, stack
+from exactrepair.transport.lp import Failure, stack
 
 UNSERVED = 1e3
 """The priced cost of a stratum that has no known repair."""
 
 # The distances from the centre at which the penalty on a price steepens, as a parabola would.
 _KNOTS = np.array([0.0, 0.002, 0.008, 0.03, 0.12, 0.5])
+_NOISE = 1e-12
+_REPAIRS_A_CELL = 3  # that a node starts with; a basis holds about one
 
 
 class Mixture(NamedTuple):
@@ -36,22 +38,64 @@ class Mixture(NamedTuple):
     balanced: bool
 
 
+class Repairs(NamedTuple):
+    """Repairs of single strata, one a row, per unit of the stratum's mass.
+
+    ``costs`` are those of the stratum's own moves, and ``rules`` the changes in the rules' rows.
+    """
+
+    owners: Ints
+    factors: Floats
+    costs: Floats
+    exports: Floats
+    imports: Floats
+    rules: Floats
+
+    @classmethod
+    def of(cls, strata: PricedStrata, owners: Ints, points: Floats) -> "Repairs":
+        """From the values of their strata's expressions."""
+        costs = (strata.costs[owners] * points[:, : strata.template.variables]).sum(axis=1)
+        terms = (
+            points[:, strata.exports],
+            points[:, strata.imports],
+            strata.rule_changes(owners, points),
+        )
+        kept = (np.where(np.abs(part) > _NOISE, part, 0.0) for part in terms)
+        return cls(owners, points[:, strata.template.factors].copy(), costs, *kept)
+
+    def take(self, chosen: Bools) -> "Repairs":
+        return self._make(part[chosen] for part in self)
+
+    def joined(self, other: "Repairs") -> "Repairs":
+        return self._make(map(np.concatenate, zip(self, other, strict=True)))
+
+    def within(self, boxes: Floats) -> Bools:
+        """Whether each lies in its stratum's box."""
+        lower, upper = boxes[self.owners, 0] - _NOISE, boxes[self.owners, 1] + _NOISE
+        return np.asarray(((self.factors >= lower) & (self.factors <= upper)).all(axis=1))
+
+    def priced(self, strata: PricedStrata, prices: Floats) -> Floats:
+        exports, imports, multipliers, _ = strata.valid(prices)
+        costs, ports = self.costs - self.rules @ multipliers, strata.routes.port[self.owners]
+        for amounts, price in ((self.exports, exports), (self.imports, imports)):
+            costs += np.einsum("ij,ij->i", amounts, price[ports])
+        return costs
+
+
 class Master:
     """Rows: the routes' nodes, one a stratum, then the rules. The mean stratum has mass 1.
 
     Attributes
     ----------
-    owners, factors
-        Each known repair's stratum, and its factors.
+    known
+        The repairs that are its columns. Those that no recent node could use are set aside.
     """
 
     def __init__(self, strata: PricedStrata) -> None:
         self.strata, self.mass = strata, strata.unit / strata.unit.mean()
         routes, rules, program = strata.routes, strata.rules, ProgramBuilder()
-        self.owners: Ints = np.zeros(0, dtype=np.int64)
-        self.factors = np.zeros((0, strata.template.variables - strata.template.factors.start))
-        self._costs, self._inside = np.zeros(0), np.zeros(0, dtype=bool)
-        self._terms: Entries = stack()
+        self.known = self._aside = Repairs.of(strata, np.arange(0), strata.constants[:0])
+        self._inside = np.zeros(0, dtype=bool)
         nodes, limits = program.equations(routes.nodes), np.array([rules.lower, rules.upper])
         self._convexity = program.equations(len(self.mass), self.mass)
         self._rules = program.rows(len(rules.lower), *limits / strata.unit.mean())
@@ -63,7 +107,7 @@ class Master:
         arcs = program.variables(len(routes.cost), routes.cost)
         program.add(routes.start, arcs, -1.0)
         program.add(routes.end, arcs, 1.0)
-        self._fixed, self._rows = program.variable_count, program.row_count
+        self._fixed = program.variable_count
         self._lp = program.linear(presolve="off")
         held = (
             strata.constants[:, strata.template.cells[: routes.port.shape[1]]] * self.mass[:, None]
@@ -74,53 +118,53 @@ class Master:
 
     def add(self, owners: Ints, points: Floats) -> None:
         """Add repairs, given as the values of their strata's expressions."""
-        strata, blocks = self.strata, []
-        for first, arcs, sign in (
-            (0, strata.exports, 1),
-            (strata.routes.ports, strata.imports, -1),
+        self._add(Repairs.of(self.strata, owners, points))
+
+    def _add(self, new: Repairs) -> None:
+        routes, blocks = self.strata.routes, []
+        ports = routes.port[new.owners]
+        for rows, terms in (
+            (ports, new.exports),
+            (routes.ports + ports, -new.imports),
+            (np.broadcast_to(self._rules, new.rules.shape), new.rules),
         ):
-            repair, cell = np.nonzero(points[:, arcs] > 1e-12)
-            rows = first + strata.routes.port[owners[repair], cell]
-            blocks.append((rows, repair, sign * points[:, arcs][repair, cell]))
-        if len(self._rules):
-            changes = strata.rule_changes(owners, points)
-            repair, row = np.nonzero(np.abs(changes) > 1e-12)
-            blocks.append((self._rules[row], repair, changes[repair, row]))
-        cost = (strata.costs[owners] * points[:, : strata.template.variables]).sum(axis=1)
-        self._lp.add_columns(
-            cost, stack(*blocks, (self._convexity[owners], np.arange(len(owners)), 1.0))
-        )
-        shifted = ((row, len(self.owners) + repair, value) for row, repair, value in blocks)
-        self._terms = stack(self._terms, *shifted)
-        self.owners, self._costs = np.append(self.owners, owners), np.append(self._costs, cost)
-        self._inside = np.append(self._inside, np.ones(len(owners), dtype=bool))
-        self.factors = np.concatenate([self.factors, points[:, strata.template.factors]])
+            blocks.append((rows[used := terms.nonzero()], used[0], terms[used]))
+        shares = self._convexity[new.owners], np.arange(len(new.owners)), 1.0
+        self._lp.add_columns(new.costs, stack(*blocks, shares))
+        self.known = self.known.joined(new)
+        self._inside = np.append(self._inside, np.ones(len(new.owners), dtype=bool))
 
     def priced(self, prices: Floats) -> Floats:
         """Each known repair's cost at these prices; infinite outside the node."""
-        exports, imports, multipliers, _ = self.strata.valid(prices)
-        duals, (row, repair, value) = np.zeros(self._rows), self._terms
-        duals[: len(exports)], duals[self._priced] = -exports, np.append(imports, multipliers)
-        costs = self._costs - sum_by(repair, duals[row] * value, len(self.owners))
-        return np.where(self._inside, costs, np.inf)
+        return np.where(self._inside, self.known.priced(self.strata, prices), np.inf)
 
     def least(self, prices: Floats) -> Floats:
         """Each stratum's least cost at these prices, among its known repairs."""
         least = np.full(len(self.mass), UNSERVED)
-        np.minimum.at(least, self.owners, self.priced(prices))
+        np.minimum.at(least, self.known.owners, self.priced(prices))
         return least
 
     def lagrangian(self, prices: Floats, least: Floats) -> float:
         """The Lagrangian at these prices, if the strata's least costs there are ``least``."""
         return float(self.mass @ least + self.strata.valid(prices)[3] / self.strata.unit.mean())
 
-    def restrict(self, boxes: Floats) -> None:
-        """Use only the repairs whose factor a lies in its stratum's box."""
-        lower, upper = boxes[self.owners, 0] - 1e-12, boxes[self.owners, 1] + 1e-12
-        a = self.factors
-        self._inside = ((a >= lower) & (a <= upper)).all(axis=1)
-        columns = self._fixed + np.arange(len(a))
-        self._lp.set_bounds(columns, np.zeros(len(a)), np.where(self._inside, np.inf, 0.0))
+    def restrict(self, boxes: Floats, prices: Floats) -> None:
+        """Use only the repairs in these boxes that are cheapest at these prices.
+
+        The columns of the last basis stay in the program, so that it starts from there.
+        """
+        every, held = self.known.joined(self._aside), len(self._inside)
+        inside, costs = every.within(boxes), every.priced(self.strata, prices)
+        rank = np.empty(len(costs), dtype=np.int64)
+        rank[np.lexsort((costs, ~inside, every.owners))] = spread(np.bincount(every.owners))[1]
+        used = inside & (rank < _REPAIRS_A_CELL * self.strata.cells.shape[1])
+        used[:held] |= ~self._lp.drop_columns(self._fixed, ~used[:held])
+        old = np.arange(len(used)) < held
+        self.known, self._inside = every.take(used & old), inside[used & old]
+        columns = self._fixed + np.arange(len(self._inside))
+        self._lp.set_bounds(columns, np.zeros(len(columns)), np.where(self._inside, np.inf, 0.0))
+        self._add(every.take(used & ~old))
+        self._aside = every.take(~used)
 
     def solve(self, centre: Floats, radius: float, stiffness: float, run: Run) -> Mixture | None:
         """The cheapest mixture with prices within ``radius`` of the centre, and drawn towards it.
@@ -135,6 +179,6 @@ class Master:
         solution = self._lp.minimise(run)
         if isinstance(solution, Failure):
             return None
-        weights = solution.x[self._fixed :] / self.mass[self.owners]
+        weights = solution.x[self._fixed :] / self.mass[self.known.owners]
         used, balanced = np.flatnonzero(weights > 1e-9), solution.x[edges].sum() < 1e-9
         return Mixture(solution.cost, used, weights[used], solution.duals[self._priced], balanced)

@@ -4,7 +4,7 @@ import numpy as np
 
 from exactrepair.core.arrays import Floats
 from exactrepair.solvers.exact.cuts import separate
-from exactrepair.solvers.exact.jit import inlined, inner
+from exactrepair.solvers.exact.jit import forced, inlined, inner
 from exactrepair.solvers.exact.simplex import (
     BASIC,
     BOUND,
@@ -135,7 +135,7 @@ def _steepest_cut(
     return best
 
 
-@inner
+@forced
 def _steepest_bound(box: Floats, basis: Basis, tolerance: float, best: float, row: Row) -> float:
     """As `_steepest_cut`, for the bounds of the basic variables that score above ``best``."""
     m = basis.ints[BASIC, basis.ints.shape[1] - 1]
@@ -152,7 +152,7 @@ def _steepest_bound(box: Floats, basis: Basis, tolerance: float, best: float, ro
     return best
 
 
-@inner
+@forced
 def _take_variable(row: Row, j: int, sign: float, side: float) -> None:
     row.ints[0], row.ints[1], row.ints[2], row.ints[PRODUCT], row.ints[KIND] = j, 0, 0, -1, BOUND
     row.reals[0], row.reals[1], row.reals[2], row.reals[SIDE] = sign, 0.0, 0.0, side

@@ -18,7 +18,8 @@ from exactrepair.solvers.exact.master import Mixture
 from exactrepair.solvers.exact.parts import Subproblems
 from exactrepair.solvers.exact.program import narrow_first
 from exactrepair.solvers.exact.strata import split_strata
-from exactrepair.transport.finish import Flow, fixed_factor_flow, flow_plan
+from exactrepair.transport.factored import Factored
+from exactrepair.transport.finish import CheapestFlow, Flow, flow_plan
 from exactrepair.transport.network import network
 
 # Past these sizes, one LP over all cells, or a descent's dozens, take seconds.
@@ -34,7 +35,10 @@ class PricedSearch:
     def __init__(self, part: Subproblems, gap: float, run: Run) -> None:
         self.part, self.gap, self._grid = part, gap, part.grid()
         self._layout = narrow_first(self._grid.layouts[0])
-        self._net = network(self._grid) if self._grid.p.size <= _MOST_CELLS_TO_COMPLETE else None
+        self._model: Factored | None = None
+        self._prices: Floats | None = None
+        if self._grid.p.size <= _MOST_CELLS_TO_COMPLETE:
+            self._model = Factored(self._grid, network(self._grid), [self._layout])
         if part.costs[0] == np.inf:
             self._complete(self._layout.factors(self._grid.p)[0], run)
         strata = split_strata(self._grid, self._best, run.proof)
@@ -70,7 +74,7 @@ class PricedSearch:
             mixture = self._bound(node, run)
         before = self._best
         if mixture is not None and node.bound < self._cutoff:
-            split = choose_split(self._generator.master, mixture)
+            split = choose_split(self._generator.master, mixture, self._prices)
             needy = self.part.costs[0] == np.inf and self._nodes.bit_count() == 1
             if split is None or self.work >= self._descent_due or needy:
                 self._descent_due = 3 * self.work + _WORK_BEFORE_DESCENT
@@ -111,8 +115,8 @@ class PricedSearch:
         """The factors a and b of the repairs in a mixture; b is weighted, in the problem's mass."""
         master, nx, ny = self._generator.master, self._layout.nx, self._layout.ny
         factors, unit = (
-            master.factors[mixture.used],
-            master.strata.unit[master.owners[mixture.used]],
+            master.known.factors[mixture.used],
+            master.strata.unit[master.known.owners[mixture.used]],
         )
         return factors[:, :nx], factors[:, nx : nx + ny] * (mixture.weights * unit)[:, None]
 
@@ -120,22 +124,27 @@ class PricedSearch:
         """The mixture's Q, over the flat cells."""
         (a, b), layout = self._mixed(mixture), self._layout
         table = np.zeros((layout.nz, layout.nx, layout.ny))
-        np.add.at(table, self._generator.master.owners[mixture.used], a[:, :, None] * b[:, None])
+        np.add.at(
+            table, self._generator.master.known.owners[mixture.used], a[:, :, None] * b[:, None]
+        )
         return table.ravel()[layout.index]
 
     def _round(self, mixture: Mixture, run: Run) -> None:
         """Complete each stratum's heaviest factor a, and its mean one, which may keep the rules."""
         (a, b), mean = self._mixed(mixture), self._layout.factors(self._table(mixture))[0]
         order, heaviest = np.argsort(b.sum(axis=1)), mean.copy()
-        heaviest[self._generator.master.owners[mixture.used][order]] = a[order]
+        heaviest[self._generator.master.known.owners[mixture.used][order]] = a[order]
         self._complete(heaviest, run)
         if self._grid.p.size <= _MOST_CELLS_TO_COMPLETE_TWICE or self._grid.coupled:
             self._complete(mean, run)
 
     def _complete(self, a: Floats, run: Run) -> None:
-        """Offer the cheapest repair that has the factors ``a``."""
-        if self._net is not None:
-            self._offer(fixed_factor_flow(self._grid, self._net, [(self._layout, a)], run))
+        """Offer the cheapest repair that has the factors ``a``, and keep its transport prices."""
+        if self._model is not None:
+            best = CheapestFlow(self._model)
+            point = best.complete(a, run)
+            self._prices = None if point is None else point.prices.reshape(*a.shape, -1)
+            self._offer(best.flow())
 
     def _descend(self, mixture: Mixture, run: Run) -> None:
         """Where a side is partly fixed, few factors admit a repair, and descent must find them."""
@@ -143,8 +152,8 @@ class PricedSearch:
             self._offer(descend(self._grid, self._table(mixture), run.share(0.3)))
 
     def _offer(self, flow: Flow | None) -> None:
-        if self._net is not None and flow is not None and flow.cost < self.part.costs[0]:
-            self.part.state.offer(flow_plan(self._grid, self._net, flow.arcs))
+        if self._model and flow and flow.cost < self.part.costs[0]:
+            self.part.state.offer(flow_plan(self._grid, self._model.net, flow.arcs))
 
     def _open_again(self, node: PriceNode, split: Split | None, cheaper: bool, run: Run) -> None:
         """Split a node, or keep it whole to be bounded again, or give up on it."""

@@ -127,11 +127,11 @@ def template(
         factors += item.nz * sum(len(side.scores) for side in sides)
     rows = _Expressions(net, len(net.cost) + len(losses.cells), factors)
     rows.add_balances()
-    q, leave, enter = rows.region(np.eye(len(net.sink)))
+    q, leave, enter = rows.q, rows.leave, rows.enter
     cells, staying = rows.add(q, 0.0), rows.own - leave
     if len(losses.cells):
         staying = rows.add_losses(losses, q, leave, enter)
-    crossing = np.stack([cells, rows.add(leave), rows.add(enter)], axis=1)
+    crossing = np.array([cells, rows.add(leave), rows.add(enter)]).T
     limited = _NO_CELLS if rules is None else rows.add_rules(rules, q, staying)
     variables = [rows.add_constraint(layout, crossing) for layout in layouts]
     for layout, own, sides in zip(layouts, variables, ordered, strict=False):
@@ -158,6 +158,7 @@ class _Expressions:
         hub, spokes = np.cumsum(net.cell == -1) - 1, net.cell[net.head] == -1
         self._spokes = np.zeros((len(net.sink), hub[-1] + 1))
         self._spokes[net.cell[net.tail[spokes]], hub[net.head[spokes]]] = 1.0
+        self.q, self.leave, self.enter = self.region(np.eye(len(net.sink)))
 
     def add(
         self, rows: Floats, lower: Floats | float = -np.inf, upper: Floats | float = np.inf
@@ -169,10 +170,10 @@ class _Expressions:
     def zeros(self, count: int) -> Floats:
         return np.zeros((count, self.own.shape[1]))
 
-    def sums(self, variables: Ints, signs: Floats | float = 1.0) -> Floats:
-        """One row for each row of ``variables``."""
-        rows = self.zeros(len(variables))
-        rows[np.arange(len(rows))[:, None], variables] = signs
+    def sums(self, variables: Ints, less: Ints = _NO_CELLS) -> Floats:
+        """One row for each row of ``variables``, less those in the same row of ``less``."""
+        rows, each = self.zeros(len(variables)), np.arange(len(variables))[:, None]
+        rows[each, variables], rows[each, less] = 1.0, -1.0
         return rows
 
     def add_balances(self) -> None:
@@ -180,6 +181,8 @@ class _Expressions:
         net = self.net
         passing = net.cell != OUTSIDE
         passing[net.sink] = False
+        if not passing.any():
+            return
         nodes = np.flatnonzero(passing)[:, None]
         rows = self.zeros(len(nodes))
         rows[:, : len(net.cost)] = 1.0 * (net.head == nodes) - (net.tail == nodes)
@@ -245,11 +248,12 @@ class _Expressions:
         self._multiply(self._sets(layout, np.ones((1, nx)), np.eye(ny), False), one, b)
         sums = self._sets(layout, np.eye(nx), np.ones((1, ny)), False)
         self._multiply(sums, a, mass)
-        for terms, total in ((a, one), (b, mass)):
-            self._equations.append(self.add(self.sums(terms) - self.sums(total), 0.0, 0.0))
-        self._strata.append(np.stack([a[:, 0], b[:, 0], mass[:, 0], sums[::nx, 0]], axis=1))
-        self._scales.append(np.hstack([one.repeat(nx, 1), mass.repeat(ny + 1, 1), one]).ravel())
-        return np.hstack([a, one]), np.hstack([b, mass])
+        sides = np.concatenate([a, one], axis=1), factors[:, nx:-1]
+        for side in sides:
+            self._equations.append(self.add(self.sums(side[:, :-1], side[:, -1:]), 0.0, 0.0))
+        self._strata.append(np.array([a[:, 0], b[:, 0], mass[:, 0], sums[::nx, 0]]).T)
+        self._scales.append(factors[:, [-1] * nx + [-2] * (ny + 1) + [-1]].ravel())
+        return sides
 
     def add_scores(
         self, layout: Layout, variables: tuple[Ints, Ints], sides: tuple[Cumulative, Cumulative]
@@ -280,15 +284,16 @@ class _Expressions:
         """For each stratum, set of X and set of Y: Q, and if ``crossed`` what leaves and enters."""
         strata = layout.z == np.arange(layout.nz)[:, None, None, None]
         members = (strata * xs[:, None, layout.x] * ys[:, layout.y]).reshape(-1, len(layout.z))
-        return np.stack(
-            [self.add(part) for part in self.region(members)[: 1 + 2 * crossed]], axis=1
-        )
+        parts = self.region(members) if crossed else [members @ self.q]
+        return np.array([self.add(part) for part in parts]).T
 
     def _multiply(self, expressions: Ints, a: Ints, b: Ints) -> None:
         """Products whose Q, and perhaps what leaves and enters, are the rows of ``expressions``."""
         products = np.full((len(expressions), 5), -1)
-        products[:, [0, 3, 4][: expressions.shape[1]]] = expressions
-        products[:, 1], products[:, 2] = (a + 0 * b).ravel(), (b + 0 * a).ravel()
+        products[:, 0] = expressions[:, 0]
+        products[:, 3 : 2 + expressions.shape[1]] = expressions[:, 1:]
+        paired = products.reshape(*np.broadcast(a, b).shape, 5)
+        paired[..., 1], paired[..., 2] = a, b
         self._products.append(products)
 
     def finished(self) -> tuple[BilinearProgram, Floats, Floats]:
@@ -303,9 +308,9 @@ class _Expressions:
                 upper,
             )
             start += len(rows)
-        row, variable = np.nonzero(matrix[:, :width])
-        value, own = np.append(np.ones(width), matrix[row, variable]), np.arange(width)
-        row, variable = np.append(own, width + row), np.append(own, variable)
+        (row, variable), own = matrix[:, :width].nonzero(), np.arange(width)
+        value = np.concatenate([np.ones(width), matrix[row, variable]])
+        row, variable = np.concatenate([own, width + row]), np.concatenate([own, variable])
         cost, supply = np.zeros(width), np.zeros((len(self.own), self.count))
         cost[: len(self.net.cost)], supply[:, width:] = self.net.cost, matrix[:, width:].T
         program = BilinearProgram(
@@ -314,6 +319,7 @@ class _Expressions:
             np.concatenate(self._products),
             strata,
             np.concatenate(self._equations),
+            (width + np.flatnonzero(np.isfinite(ranges[:, width:]).any(axis=0))).astype(np.uint32),
             np.concatenate([np.zeros(strata[0, 0], dtype=np.int64), *self._scales]),
             np.zeros(self.count),
             cost,

@@ -86,7 +86,10 @@ def routes(block: Grid, cells: Ints, by_column: bool) -> Routes:
         return _between_cells(block, cells)
     uniform = all(move.is_uniform for move in real)
     arcs = cells.size * sum(move.arcs_a_level for move in real)
-    if arcs > _MOST_ARCS or (uniform and (len(real) == 1 or cells.size > _MOST_UNIFORM_CELLS)):
+    # Shared ports let a mixture trade with itself. Two strata gain much from ports of their own,
+    # where more strata gain about as much as the further prices cost.
+    alike = len(real) == 1 and len(cells) > 2
+    if arcs > _MOST_ARCS or (uniform and (alike or cells.size > _MOST_UNIFORM_CELLS)):
         return _pooled(block, cells, min(move.cheapest for move in real))
     net = column_network(block.p.shape, moves)
     node = np.full(net.nodes, -1)

@@ -87,7 +87,8 @@ class Schedule:
     def plan(self) -> Plan | None:
         if self.cost == math.inf:
             return None
-        return Plan.merge([plan for state in self.states for plan in state.plans()])
+        plans = [plan for state in self.states for plan in state.plans()]
+        return plans[0] if len(plans) == 1 else Plan.merge(plans)
 
     @property
     def note(self) -> str:

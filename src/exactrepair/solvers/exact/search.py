@@ -24,7 +24,7 @@ _MOST_TASKS_A_CHUNK = 1024  # keeps the arrays of a call's leftover boxes small
 # variable. Short tasks keep the search near best-first; they lengthen as the search goes on.
 _STEPS_A_VARIABLE = 20
 _TASKS_SO_FAR = 64
-_LOOSENESS = 0.6  # the violations left in all cells may cost this share of the way to the cutoff
+_LOOSENESS = 1.2  # the violations left in all cells may cost this share of the way to the cutoff
 _JITTER = 1e-3  # of the gap: what breaking ties may cost a bound
 
 

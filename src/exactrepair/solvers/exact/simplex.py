@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exactrepair.core.arrays import Floats, Ints
-from exactrepair.solvers.exact.jit import inner, summing
+from exactrepair.solvers.exact.jit import forced, inner, summing
 
 # Lines of Basis.reals and Basis.ints. The first five describe each active row: the coefficients of
 # one expression and two variables, and their numbers. A `Row` is held in the same order.
@@ -55,6 +55,8 @@ class BilinearProgram(NamedTuple):
         the b's end at the mass, and the constant 1 follows it.
     equations
         The expressions that are 0 and hold only factors.
+    limited
+        The expressions, other than the variables, that have a finite limit.
     scales
         For each factor, the factor that is its greatest value: the stratum's mass, or its 1.
     """
@@ -64,6 +66,7 @@ class BilinearProgram(NamedTuple):
     products: Ints
     strata: Ints
     equations: Ints
+    limited: Places
     scales: Ints
     constant: Floats
     cost: Floats
@@ -117,7 +120,7 @@ def copy_basis(source: Basis, target: Basis) -> None:
     copy_corner(source.ints, target.ints, len(source.ints), width)
 
 
-@inner
+@forced
 def evaluate(program: BilinearProgram, basis: Basis, values: Floats) -> None:
     """Every expression at the basis's point."""
     (start, expression, value), reals = program.by_variable, basis.reals
@@ -160,7 +163,7 @@ def restart(
     reals[POINT, n] = objective
 
 
-@inner
+@forced
 def row_slopes(program: BilinearProgram, basis: Basis, row: Row, rho: Floats) -> None:
     """The change in a row's left side per unit of slack in each active row."""
     inverse, ints, (start, place, value) = basis.inverse, basis.ints, program.by_expression
@@ -177,7 +180,7 @@ def row_slopes(program: BilinearProgram, basis: Basis, row: Row, rho: Floats) ->
                     rho[k] += weight * inverse[slot, k]
 
 
-@inner
+@forced
 def bound_slopes(
     program: BilinearProgram, basis: Basis, row: Row, rho: Floats, alpha: Floats
 ) -> None:
@@ -207,7 +210,7 @@ def squared_length(vector: Floats, length: int) -> float:
     return total
 
 
-@inner
+@forced
 def ratio_test(basis: Basis, rho: Floats, alpha: Floats, places: Places) -> int:
     """Harris's ratio test: the variable j or active row n + k to release; -1 if none helps."""
     _, reals, ints = basis
@@ -238,7 +241,7 @@ def ratio_test(basis: Basis, rho: Floats, alpha: Floats, places: Places) -> int:
     return chosen
 
 
-@inner
+@forced
 def release(program: BilinearProgram, basis: Basis, j: int, marks: Floats) -> None:
     """Make variable j basic, with its bound as one more active row. ``marks`` is and stays 0."""
     (inverse, reals, ints), (start, expression, value) = basis, program.by_variable
@@ -263,7 +266,7 @@ def release(program: BilinearProgram, basis: Basis, j: int, marks: Floats) -> No
     ints[SLOT, j], ints[BASIC, m], ints[BASIC, n], reals[SIGN, j] = m, j, m + 1, 0.0
 
 
-@inner
+@forced
 def pivot(basis: Basis, row: Row, rho: Floats, alpha: Floats, column: int) -> None:
     """Make a violated row active in place of the active row ``column``."""
     inverse, reals, ints = basis
@@ -287,7 +290,7 @@ def pivot(basis: Basis, row: Row, rho: Floats, alpha: Floats, column: int) -> No
     reals[POINT, n] += step * violation
 
 
-@inner
+@forced
 def retire(basis: Basis, column: int, fixed: bool) -> None:
     """Take an active row that is a variable's bound out of the inverse, with that variable."""
     inverse, reals, ints = basis

@@ -1,5 +1,7 @@
 """What is known about a grid: its incumbent and its bounds, whichever method found them."""
 
+from functools import cached_property
+
 import numpy as np
 
 from exactrepair.core.arrays import Floats, Ints
@@ -33,7 +35,7 @@ class SearchState(Incumbent):
         self.floor, self.root_floor, self.nodes = 0.0, 0.0, 0
         self.records: list[Recorded] = []
 
-    @property
+    @cached_property
     def bound(self) -> float:
         """A bound on the grid; infinite once it is known to have no repair."""
         bound = max(self.floor, float(self.bounds.sum()))
@@ -82,11 +84,13 @@ class SearchState(Incumbent):
     def prove(self, blocks: Ints | int, bounds: Floats | float, root: bool = False) -> None:
         """Enter a bound for each of ``blocks``. With ``root``, it needed no branching."""
         self.bounds[blocks] = np.maximum(self.bounds[blocks], bounds)
+        vars(self).pop("bound", None)
         if root:
             self.root_bounds[blocks] = np.maximum(self.root_bounds[blocks], bounds)
 
     def prove_all(self, bound: float, root: bool = False) -> None:
         """Enter a bound on the whole grid."""
         self.floor = max(self.floor, bound)
+        vars(self).pop("bound", None)
         if root:
             self.root_floor = max(self.root_floor, bound)

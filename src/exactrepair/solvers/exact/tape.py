@@ -8,7 +8,7 @@ the row's multiplier). `exactrepair.solvers.exact.certificate` reads them.
 from typing import NamedTuple
 
 from exactrepair.core.arrays import Floats, Ints
-from exactrepair.solvers.exact.jit import inner
+from exactrepair.solvers.exact.jit import forced, inner
 from exactrepair.solvers.exact.simplex import BASIC, PRODUCT, Basis, Places, Row
 
 # Entries of Scratch.counts. FRUITLESS is the work of failed dives. Another thread may set HALTED.
@@ -46,7 +46,7 @@ class Scratch(NamedTuple):
     tape: Floats
 
 
-@inner
+@forced
 def has_room(scratch: Scratch) -> bool:
     """Whether the tape can take one narrowing, and all the other events of a node after it."""
     lines = _EVENTS_IN_RESERVE * (len(scratch.rho) + 2)

@@ -10,7 +10,6 @@ from exactrepair.solvers.exact.node import is_sound, propagate, relax, tighten
 from exactrepair.solvers.exact.primal import (
     Best,
     BoxBasis,
-    complete,
     copy_node,
     cutoff,
     dive,
@@ -102,13 +101,13 @@ class TreeSettings(NamedTuple):
     ----------
     work
         The limit on each task. With none, a task only looks for repairs in and near its box.
-    guess
-        Whether to try P's own marginals first.
+    fresh
+        Whether the boxes are roots, in which a repair is always looked for.
     """
 
     gap: float
     work: int
-    guess: bool
+    fresh: bool
     looseness: float
     jitter: float
 
@@ -133,6 +132,7 @@ def explore(
             shape.products,
             shape.strata,
             shape.equations,
+            shape.limited,
             shape.scales,
             tasks.constants[task],
             cost,
@@ -171,10 +171,6 @@ def _search(
     note(scratch, TASK, 0.0, 0.0, 0.0)
     depth = 0
     begin(program, stack.boxes[0], _level(stack, depth).basis, settings.jitter)
-    if settings.guess:
-        copy_node(_level(stack, depth), _level(stack, top))
-        copy_corner(program.constant[None, :], scratch.values[None, :], 1, len(scratch.values))
-        complete(program, _level(stack, top), best, scratch)
     stop, first = counts[WORK] + settings.work, True
     while 0 <= depth < top - 1 and has_room(scratch) and not counts[HALTED]:
         node, factor, point = _level(stack, depth), -1, 0.0
@@ -185,7 +181,7 @@ def _search(
             saved = _blame(program, node.basis, scratch.values, scratch.alpha)
             factor = _choose_factor(program, node.box, scratch.alpha)
             point, promising = scratch.values[factor], bound + 2 * saved < best.cost[0]
-            needed = factor < 0 or (first and (settings.guess or not settings.work))
+            needed = factor < 0 or (first and (settings.fresh or not settings.work))
             if needed or _may_dive(counts, promising):
                 copy_node(node, _level(stack, top))
                 _improve(program, domain, best, settings, stack, scratch)

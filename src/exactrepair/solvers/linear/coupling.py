@@ -29,12 +29,12 @@ def running(values: Floats, runs: Ints) -> Floats:
     The leading bits are summed exactly, so that a million earlier runs cost no accuracy.
     """
     coarse = np.rint(values * 2.0**24) / 2.0**24
-    parts = np.stack([coarse, values - coarse])
-    sums = np.cumsum(parts, axis=1)
+    parts = np.array([coarse, values - coarse])
+    sums = parts.cumsum(axis=1)
     opens = np.ones(len(runs), dtype=bool)
     opens[1:] = runs[1:] != runs[:-1]
-    before = (sums - parts)[:, opens][:, np.cumsum(opens) - 1]
-    return np.asarray((sums - before).sum(axis=0))
+    sums -= (sums - parts).compress(opens, axis=1).take(opens.cumsum() - 1, axis=1)
+    return np.asarray(sums[0] + sums[1])
 
 
 def preceding(values: Floats, runs: Ints) -> Floats:
@@ -49,7 +49,7 @@ def following(values: Floats, runs: Ints, last: float) -> Floats:
 
 def first_of(counts: Ints) -> Ints:
     """Where each run starts, when runs of these lengths lie end to end."""
-    return np.cumsum(counts) - counts
+    return counts.cumsum() - counts
 
 
 def each_with_each(owner: Ints, other: Ints, owners: int) -> tuple[Ints, Ints]:

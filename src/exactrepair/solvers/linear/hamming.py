@@ -128,7 +128,8 @@ def moves(strata: Strata, filling: Filling, ordered: bool) -> Moves:
     stays = np.flatnonzero(present | ~gives)
     parts = [(stays, values[stays], np.where(gives, level / strata.share, 1.0)[stays])]
     for couple, chosen in ((in_order, sparse), (in_proportion, ~sparse)):
-        giving = np.flatnonzero(chosen[supply.owner])
+        if not len(giving := np.flatnonzero(chosen[supply.owner])):
+            continue
         lots = Lots(supply.owner[giving], supply.size[giving])
         giver, taker, fraction = couple(lots, demand, groups)
         source, value = givers[giving[giver]], filling.value[wanted[takers[taker]]]

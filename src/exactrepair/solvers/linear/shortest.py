@@ -24,6 +24,8 @@ def shorten(strata: Strata, filling: Filling, positions: Floats) -> Filling:
     """
     groups, levels = strata.group_counts, np.bincount(filling.z)
     wanted = filling.tied & (groups > 2) & (groups * levels.astype(float) ** 2 <= _MOST_WORK)
+    if not wanted.any():
+        return filling
     sizes, _ = group([np.frexp(count)[1] for count in (groups, levels)], len(strata))
     b = filling.b.copy()
     for size in np.unique(sizes[wanted]):
