@@ -18,12 +18,13 @@ import gzip
 import json
 import re
 import sys
+from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
 from functools import cache, cached_property, partial
 from itertools import compress, islice, product, takewhile
-from math import ceil, isqrt, prod
+from math import ceil, isqrt, lcm, prod
 from operator import add, mul, sub
 from typing import Any, NamedTuple
 
@@ -655,9 +656,40 @@ class Argument:
         self.closed |= total >= self.claim and not groups
 
 
+def thinned(problem: StatedProblem, listed: Any) -> StatedProblem:
+    """An easier problem: it has no rules, and some columns keep only their listed knots.
+
+    Each level is shared between the knots beside it, so that its mean position stays. A product
+    stays a product, and a move whose price is its distance costs the same on average.
+    """
+    columns, counts = list(problem.stated["columns"]), problem.counts
+    for axis, knots in listed:
+        cost = columns[integers([axis], len(columns))[0]]["cost"]
+        at = on(levels := cost["positions"], integers(knots, len(levels)))
+        alone = problem.separable and not any(axis in given for *_, given in problem.constraints)
+        require(alone and "matrix" not in cost and cost["power"] == 1, "a column cannot be thinned")
+        gaps, shared = list(map(sub, at[1:], at)), Counter[Cell]()
+        require(min(gaps) > 0 and sum(gaps) == levels[-1] - levels[0], "bad knots")
+        whole = lcm(*gaps)
+        shares = [(len(at), 0)] * (len(levels) + 1)  # the last is for the empty value
+        for code, position in enumerate(levels):
+            k = min(bisect(at, position), len(gaps)) - 1
+            shares[code] = k, whole // gaps[k] * (position - at[k])
+        for cell, count in counts.items():
+            k, up = shares[cell[axis]]
+            for knot, share in ((k, whole - up), (k + 1, up)):
+                shared[(*cell[:axis], knot, *cell[axis + 1 :])] += count * share
+        counts = +shared
+        columns[axis] = columns[axis] | {"labels": knots, "cost": cost | {"positions": at}}
+    table = {"columns": columns, "cells": list(counts), "counts": list(counts.values())}
+    return StatedProblem(problem.stated | table | {"rules": [], "forbidden": []})
+
+
 def check_lower(problem: StatedProblem, steps: Iterator[Any]) -> Fraction | None:
     """The sum of the claims on blocks, which exchange no mass; None if one has no repair."""
-    _, axes, claims = next(steps)
+    if (line := next(steps))[0] == "knots":
+        return check_lower(thinned(problem, line[1]), steps)
+    _, axes, claims = line
     cells, total, possible = list(problem.cells) if claims else [], 0, True
     blocks = grouped(on(problem.cells[cell], axes) for cell in cells)
     for key, text in claims:

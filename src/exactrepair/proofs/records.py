@@ -4,7 +4,7 @@ Nothing here is trusted: a wrong record gives a proof that the checker rejects. 
 masses and bounds are in multiples of `Variables.unit`, and prices in the problem's units of cost.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from exactrepair.core.arrays import Floats, Ints
 from exactrepair.core.grid import Grid, Layout
+from exactrepair.core.problem import CellProblem
 
 _NONE = np.zeros(0)
 
@@ -233,13 +234,22 @@ class Tree(NamedTuple):
     root: ProofNode
 
 
-Recorded: TypeAlias = "Potentials | Tree | Sequence[Recorded] | Callable[[], Recorded] | None"
+class CoarseCopy(NamedTuple):
+    """The searches of a ``problem`` in which some axes keep only the levels in ``knots``."""
+
+    problem: CellProblem
+    knots: Mapping[int, Ints]
+    recorded: "Recorded"
+
+
+Record: TypeAlias = Potentials | Tree | CoarseCopy
+Recorded: TypeAlias = "Record | Sequence[Recorded] | Callable[[], Recorded] | None"
 """What `Outcome.proof` holds. A function is called only when its records are needed."""
 
 
-def unfold(recorded: Recorded) -> Iterator[Potentials | Tree]:
+def unfold(recorded: Recorded) -> Iterator[Record]:
     """The records, one by one."""
-    if isinstance(recorded, Potentials | Tree):
+    if isinstance(recorded, Record):
         yield recorded
     elif callable(recorded):
         yield from unfold(recorded())

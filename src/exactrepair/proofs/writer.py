@@ -15,7 +15,7 @@ from exactrepair.core.run import SMALLEST_GAP
 from exactrepair.proofs.exact_plan import exact_plan
 from exactrepair.proofs.lines import NO_BOUND, LowerEnd, shortened
 from exactrepair.proofs.one_sided import from_fixed_columns, from_potentials
-from exactrepair.proofs.records import Potentials, Recorded, Tree, unfold
+from exactrepair.proofs.records import CoarseCopy, Potentials, Recorded, Tree, unfold
 from exactrepair.proofs.statement import statement
 from exactrepair.proofs.trees import from_trees
 
@@ -68,6 +68,10 @@ def _lower_end(
     ends.append(
         from_trees(problem, exact, [item for item in records if isinstance(item, Tree)], slack)
     )
+    for copy in (item for item in records if isinstance(item, CoarseCopy)):
+        knots = [[axis, kept.tolist()] for axis, kept in copy.knots.items()]
+        end = _lower_end(copy.problem, checker.thinned(exact, knots), plan, copy.recorded, slack)
+        ends.append(end._replace(steps=chain([["knots", knots]], end.steps)))
     ends.append(from_fixed_columns(problem) if plan is None else NO_BOUND)
     return max(ends, key=lambda end: end.claim)
 

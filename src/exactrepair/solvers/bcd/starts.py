@@ -18,6 +18,7 @@ SHAKEN_STAGES = (10, 18)
 _SHAKE = 2.5  # the standard deviation of a factor's logarithm
 _FEW_COPIES, _CELLS_OF_FEW = 12, 1_500
 _MANY_COPIES, _CELLS_OF_MANY, _MOST_CELLS_FOR_MANY = 64, 9_000, 400
+_MOST_STRATA_TO_SORT, _MOST_CELLS_TO_SORT = 3, 100_000  # more strata sort the rows unaided
 _DESCENTS = 4
 
 
@@ -32,7 +33,9 @@ class Starts(NamedTuple):
         structure, cells = grid.structure, grid.p.size
         strata = structure.levels(structure.changing & set(grid.constraints[0].given))
         if strata == 1 or cells > _MOST_CELLS_FOR_MANY:
-            return cls(min(_CELLS_OF_FEW // cells, _FEW_COPIES), _DESCENTS)
+            stalls = strata <= _MOST_STRATA_TO_SORT and _can_sort(grid)
+            fewest = 2 if stalls and cells <= _MOST_CELLS_TO_SORT else 1
+            return cls(max(min(_CELLS_OF_FEW // cells, _FEW_COPIES), fewest), _DESCENTS)
         layout = grid.layouts[0]
         rugged = strata > 2 and min(layout.nx, layout.ny) > 2
         return cls(
@@ -48,7 +51,7 @@ def shake_factors(copies: Grid, blocks: int, stage: int, seed: int) -> Floats:
     """Random factors on the cells of the copies whose turn it is. The first copy never has one.
 
     Every other copy gets noise on each cell. In the rest, each stratum leans towards one end of
-    each column.
+    each column: in the second copy, where the sides are ordered, so as to sort the rows.
     """
     rng, shape = np.random.default_rng([seed, stage]), copies.p.shape
     x, y, given = copies.constraints[0]
@@ -58,5 +61,29 @@ def shake_factors(copies: Grid, blocks: int, stage: int, seed: int) -> Floats:
         rng.normal(size=strata) * (2 * places[axis] / max(shape[axis] - 1, 1) - 1) for axis in x + y
     )
     copy = places[0] // blocks
+    if _can_sort(copies):
+        lean = np.where(copy == 1, _sorting(copies), lean)
     due = (copy > 0) & (copy // 2 % len(SHAKEN_STAGES) == SHAKEN_STAGES.index(stage))
     return np.asarray(np.exp(_SHAKE * due * np.where(copy % 2, lean, rng.normal(size=shape))))
+
+
+def _can_sort(grid: Grid) -> bool:
+    """Whether mass can change its stratum, and each side has a column with distances."""
+    x, y, given = grid.constraints[0]
+    ordered = {axis for axis, move in enumerate(grid.moves) if move and move.exponent}
+    return not (grid.structure.is_fixed(given) or ordered.isdisjoint(x) or ordered.isdisjoint(y))
+
+
+def _sorting(grid: Grid) -> Floats:
+    """Leanings that give each stratum one stretch of the line along which X and Y vary together."""
+    (x, y, given), places = grid.constraints[0], np.indices(grid.p.shape)
+    u, v = (_standard(places[list(side)].sum(axis=0), grid.p) for side in (x, y))
+    line = _standard(u + v * np.copysign(1, (u * v * grid.p).sum()), grid.p)
+    stratum, strata = grid.index_over(given[1:])
+    centre = np.linspace(-1, 1, strata)[stratum].reshape(line.shape)
+    return np.asarray(-((line - centre) ** 2) / 2)
+
+
+def _standard(values: Floats, mass: Floats) -> Floats:
+    centred = values - np.average(values, weights=mass)
+    return np.asarray(centred / (np.sqrt(np.average(centred**2, weights=mass)) or 1.0))

@@ -27,12 +27,21 @@ _JOINT_SHARE = 6  # later, its work for each unit of branch and price's, times t
 # this many times the other's gets that much less.
 _PATIENCE, _BEHIND = 4_000_000_000, 5
 _MOST_STRATA_FOR_JOINT = 12
+_BATCH_CELLS = 40_000  # keeps the arrays of one batch's boxes small
 _SETTLING = 1.01  # of the gap: making a repair exact adds a little to its cost
 
 
 def searchable(grid: Grid) -> bool:
     """Whether the grid's blocks, or else their strata, fit the compiled search."""
     return can_split(grid) or fits_whole(grid)
+
+
+def in_batches(state: SearchState, blocks: Ints, gap: float) -> list["Batch"]:
+    """Some blocks, in batches. Blocks that rules couple stay together."""
+    step = (
+        len(state.blocks) if state.grid.coupled else max(1, _BATCH_CELLS // state.grid.block_size)
+    )
+    return [Batch(state, blocks[at : at + step], gap) for at in range(0, len(blocks), step)]
 
 
 class Batch:

@@ -31,8 +31,9 @@ _AMPLE = 1.05  # of the cutoff: such a node's Lagrangian would rise for ever
 # Bounds that close no node only serve a run that ends at its limit. The root gets one whenever
 # other work has taken this many times as long. A node that will be split gets one if the gap that
 # it inherited is this many times its own, and this many times the smallest error that matters.
-_ROOT_PATIENCE, _STALENESS, _NOTICEABLE = 4, (3.0, 1.5), 150
-_LONG_RUN = 6_000_000_000
+_ROOT_PATIENCE, _STALENESS, _NOTICEABLE = 4, 3, 500
+# A long run may well end at its limit. It bounds a node that halves its gap, or gains this share.
+_LONG_RUN, _LARGE_GAIN, _SLIGHT = 4_000_000_000, 0.03, 100
 _LEAST_SEARCH_WORK = 300_000_000  # a root that closes within a second needs no such bound
 _LP_WORK = 3_000_000  # a warm solve of the master, and the Python around it
 _CHEAP_SEARCH = 3 * _LP_WORK  # narrow strata are priced exactly, which saves more steps than this
@@ -117,9 +118,11 @@ class ColumnGeneration:
             stiffness = max(stiffness, _STIFFNESS_AFTER_A_FALL)
         return None
 
-    @property
-    def _staleness(self) -> float:
-        return _STALENESS[self.work > _LONG_RUN]
+    def _is_stale(self, inherited: float, own: float, goal: NodeGoal) -> bool:
+        """Whether a node's own gap is so far below the one that it inherited as to need proving."""
+        if self.work < _LONG_RUN:
+            return inherited > max(_STALENESS * own, _NOTICEABLE * goal.least)
+        return inherited - own > min(own, _LARGE_GAIN * goal.cutoff(None)) + _SLIGHT * goal.least
 
     def _may_be_empty(self, mixture: Mixture, aim: float) -> bool:
         """Whether an imbalance is worth pricing out: no incumbent is near, or nothing splits."""
@@ -164,9 +167,7 @@ class ColumnGeneration:
         if margin > 0.1 * goal.least:
             return self._search(node, node.prices, 0.9 * margin, lambda fall: fall > 0, run) <= 0
         error, stale = goal.error(-most), goal.cutoff(None) - node.bound
-        node.thorough |= most >= 0 or stale > max(
-            -self._staleness * most, self._staleness * _NOTICEABLE * goal.least
-        )
+        node.thorough |= most >= 0 or self._is_stale(stale, -most, goal)
         fall = self._search(
             node, node.prices, error / 2, lambda fall: fall > error or not node.thorough, run
         )

@@ -12,7 +12,7 @@ import numpy as np
 
 from exactrepair.core.arrays import Floats, Ints
 
-_MOST_THRESHOLDS = 12  # on a longer column, neighbouring sums add rows and little else
+_MOST_THRESHOLDS = 20  # on a longer column, neighbouring sums add rows and little else
 
 
 class Cumulative(NamedTuple):

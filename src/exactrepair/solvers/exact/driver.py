@@ -71,7 +71,9 @@ def _search(problem: CellProblem, run: Run, start: Outcome) -> Outcome:
         bound_quickly(state, unbounded, _last_moment(run))
         approximate(state, state.unrepaired, _last_moment(run))
     schedule.report()
-    proof = [start.proof, *(state.records for state in states)] if run.proof else None
+    proof = (
+        [start.proof, schedule.record, *(state.records for state in states)] if run.proof else None
+    )
     if schedule.bound == math.inf:
         return Outcome(None, math.inf, note=_why_infeasible(states), proof=proof)
     statistics = {

@@ -19,7 +19,7 @@ _POOL = 6  # a larger pool saves steps, but costs as much as it saves
 _LINE_ENTRIES = 8  # floats in a cache line
 _DEPTH = 48  # a deeper box is handed back, and starts a task of its own
 _STACK_ENTRIES = 30_000_000  # 240 MB for each thread, of which only the used part is touched
-_SECONDS_SURELY_ENOUGH = 5.0  # a call takes about 0.1 s; a timer for each would slow small solves
+_SECONDS_SURELY_ENOUGH = 5.0  # a call takes under 0.5 s; a timer for each would slow small solves
 _USUAL_VARIABLES = 300  # past this, a single node's time grows as the cube
 _TAPE_LINES = 2_000_000  # well above what one chunk of work writes
 

@@ -16,6 +16,7 @@ import numpy as np
 
 from exactrepair.core.plan import Plan
 from exactrepair.core.run import SMALLEST_GAP, Outcome, Run
+from exactrepair.proofs.records import Recorded
 from exactrepair.solvers.exact.approximate import approximate, bound_quickly, descend_from_starts
 from exactrepair.solvers.exact.state import SearchState
 from exactrepair.solvers.wide import choice
@@ -28,7 +29,6 @@ _LARGEST_SMALL_BLOCK = 600  # in a larger one, the search is slower to a good re
 _LARGEST_QUICK_RATIO = 10_000  # the same, for the search on one ratio
 _ARCS_A_CELL = 10  # a cost with more arcs than this makes a block count as larger
 _LARGEST_QUICK_SEARCH = 200  # in cells; the search often closes such a block unaided in seconds
-_BATCH_CELLS = 40_000  # keeps the arrays of one batch's boxes small
 _SECONDS_TO_LOAD = 2.0  # loading compiled code takes well under this; compiling takes far longer
 _SECONDS_BETWEEN_LOOKS = 0.2  # while it compiles, the other sources take their turns
 _GAP_MARGIN = 0.98  # searches aim a little lower, since settling a plan may add to its cost
@@ -58,11 +58,18 @@ class _Source:
 
 
 class Schedule:
-    """Gives turns until the gap is closed, the run is over, or nothing more can be done."""
+    """Gives turns until the gap is closed, the run is over, or nothing more can be done.
+
+    Attributes
+    ----------
+    record
+        What proves the best bound from a coarse copy. The states hold the other records.
+    """
 
     def __init__(self, states: list[SearchState], run: Run, known_bound: float) -> None:
         self.states, self.run, self._known_bound = states, run, known_bound
         self._gap, self._limit = max(run.gap, SMALLEST_GAP), run.remaining
+        self.record: Recorded = None
         self._sources: list[_Source] = []
         self._leader: _Source | None = None
         self._cleanup = ExitStack()
@@ -169,8 +176,20 @@ class Schedule:
             if self._rounds == (0 if state.grid.block_size > _LARGEST_QUICK_SEARCH else 1):
                 for steps in choice.beside_search(state, _GAP_MARGIN * self._gap, self.run):
                     self._add(steps)
+                if state is self.states[0] and choice.has_copies(state.grid):
+                    self._add(self._by_copies())
         self._rounds += 1
         self.report()
+
+    def _by_copies(self) -> Generator[float]:
+        from exactrepair.solvers.wide.copies import by_copies
+
+        def prove(bound: float, record: Recorded) -> None:
+            if bound > self._known_bound:
+                self._known_bound, self.record = bound, record if self.run.proof else None
+
+        problem, run = self.states[0].grid.problem, replace(self.run, gap=_GAP_MARGIN * self._gap)
+        return by_copies(problem, lambda: Outcome(self.plan, self.bound), prove, run)
 
     def _begin_with_bcd(self, share: float) -> None:
         cells = sum(state.grid.p.size for state in self.states)
@@ -186,7 +205,7 @@ class Schedule:
                 bound_quickly(state, state.unproved(self._gap), self.run.share(0.1))
             yield from choice.before_search(state, _GAP_MARGIN * self._gap, self.run)
         yield 0.0
-        from exactrepair.solvers.exact.batch import Batch, searchable
+        from exactrepair.solvers.exact.batch import in_batches, searchable
         from exactrepair.solvers.exact.kernel import compiled_within
 
         unproved = [state for state in self.states if len(state.unproved(self._gap))]
@@ -196,12 +215,10 @@ class Schedule:
             yield seconds
             seconds = _SECONDS_BETWEEN_LOOKS
         self._note = _TOO_LARGE if len(usable) < len(unproved) else _AT_PRECISION
-        batches: deque[Batch] = deque()
-        for state in usable:
-            blocks = state.unproved(self._gap)
-            count = min(len(blocks), -(-len(blocks) * state.grid.block_size // _BATCH_CELLS))
-            parts = np.array_split(blocks, 1 if state.grid.coupled else count) if count else []
-            batches.extend(Batch(state, part, _GAP_MARGIN * self._gap) for part in parts)
+        gap = _GAP_MARGIN * self._gap
+        batches = deque(
+            one for state in usable for one in in_batches(state, state.unproved(self._gap), gap)
+        )
         yield from self._search(batches)
 
     def _search(self, batches: "deque[Batch]") -> Generator[float]:

@@ -19,12 +19,14 @@ WORK_A_SECOND = 1.5e9
 
 _CHUNK_WORK = 150_000_000  # one call: long beside the cost of sending it to a thread or a cluster
 _CHUNKS_A_ROUND = 16  # the most threads that a round can keep busy
+_LONGEST_TASK = 4  # in chunks, for a program so large that its first basis takes about one
 _MOST_TASKS_A_CHUNK = 1024  # keeps the arrays of a call's leftover boxes small
 # Every box that a task hands back starts again from no basis, which takes about two steps for each
 # variable. Short tasks keep the search near best-first; they lengthen as the search goes on.
 _STEPS_A_VARIABLE = 20
 _TASKS_SO_FAR = 64
 _LOOSENESS = 1.2  # the violations left in all cells may cost this share of the way to the cutoff
+_WITH_SUMS = 4  # times as loose: most products of cumulative sums have no price
 _JITTER = 1e-3  # of the gap: what breaking ties may cost a bound
 
 
@@ -122,7 +124,8 @@ class BoxSearch:
     def advance(self, run: Run) -> None:
         """Work for a short while on the lowest boxes of the programs that have had least."""
         per_chunk = max(1, min(_CHUNK_WORK // self._task_work, _MOST_TASKS_A_CHUNK))
-        chosen = self._choose(per_chunk * _CHUNKS_A_ROUND)
+        length = min(max(self._task_work // _CHUNK_WORK, 1), _LONGEST_TASK)
+        chosen = self._choose(per_chunk * _CHUNKS_A_ROUND // length)
         count = -(-len(chosen) // per_chunk)
         if count > 1:  # A multiple of four keeps two or four threads evenly busy.
             count = min(len(chosen), -(-count // 4) * 4)
@@ -146,10 +149,17 @@ class BoxSearch:
 
     def _settings(self, chosen: Ints) -> TreeSettings:
         budget = max(self._first_budget, self.work // len(self.best) // _TASKS_SO_FAR)
-        budget = 0 if self._local else min(budget, _CHUNK_WORK)
+        budget = (
+            0
+            if self._local
+            else min(budget, max(_CHUNK_WORK, self._first_budget), _LONGEST_TASK * _CHUNK_WORK)
+        )
         fresh = not self._local and not self._visits[self._owners[chosen]].any()
         dearest = max(1.0, np.abs(self.programs.costs).max())
-        looseness = _LOOSENESS / dearest / len(self.programs.template.cells)
+        template = self.programs.template
+        looseness = (
+            _LOOSENESS * (_WITH_SUMS if template.scores else 1) / dearest / len(template.cells)
+        )
         return TreeSettings(self.gap, budget, fresh, looseness, _JITTER * (self.gap or 1e-5))
 
     def _choose(self, most: int) -> Ints:

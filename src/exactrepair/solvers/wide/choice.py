@@ -4,7 +4,9 @@ import math
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 
+from exactrepair.core.arrays import Floats
 from exactrepair.core.grid import Grid
+from exactrepair.core.problem import CellProblem
 from exactrepair.core.run import Run
 from exactrepair.solvers.exact.state import SearchState
 from exactrepair.solvers.wide.coarse import coarse_shape
@@ -28,6 +30,28 @@ def has_one_ratio(grid: Grid) -> bool:
     return is_long and _arcs(grid) <= _MOST_ARCS
 
 
+def long_columns(problem: CellProblem) -> dict[int, Floats]:
+    """The positions of each column that a coarse copy can thin out: no stratum may depend on it."""
+    given = {axis for axes in problem.axes for axis in axes.given}
+    costs = {axis: problem.cost.columns[axis] for axis in problem.changing if axis not in given}
+    return {
+        axis: cost.values
+        for axis, cost in costs.items()
+        if problem.cost.separable
+        and cost
+        and cost.built_in.is_additive
+        and cost.values is not None
+        and cost.size > 3
+        and cost.values[0] < cost.values[-1]
+    }
+
+
+def has_copies(grid: Grid) -> bool:
+    """Whether coarse copies of the grid's problem may give a bound before the grid's own search."""
+    wide = grid.block_size >= _FEWEST_CELLS_FOR_SCORES and not has_one_ratio(grid)
+    return wide and bool(long_columns(grid.problem))
+
+
 def before_search(state: SearchState, gap: float, run: Run) -> Iterator[float]:
     """The steps of whatever outdoes the compiled search on this grid, if anything does."""
     if has_one_ratio(state.grid):
@@ -48,7 +72,8 @@ def beside_search(state: SearchState, gap: float, run: Run) -> Iterator[Generato
         from exactrepair.solvers.wide.annealing import anneal
 
         yield anneal(state, max(gap, _GAP_FOR_PIECES), run)
-    if _is_one_table(grid, _FEWEST_CELLS_FOR_SCORES) and not has_one_ratio(grid):
+    wide = _is_one_table(grid, _FEWEST_CELLS_FOR_SCORES) and not has_one_ratio(grid)
+    if wide and set(grid.problem.changing) != set(long_columns(grid.problem)):
         from exactrepair.solvers.wide.scores import by_scores
 
         if sizes := _sizes_for_scores(grid):

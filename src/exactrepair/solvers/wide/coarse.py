@@ -9,11 +9,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from exactrepair.core.arrays import Floats
+from exactrepair.core.arrays import Floats, Ints
 from exactrepair.core.grid import Grid
 
 _FEWEST_KNOTS = 8
-_KNOT_DENSITY = 0.2  # knots follow this power of the mass; tuned on crimtab, whose tails matter
+_KNOT_DENSITY = 0.4  # knots follow this power of the mass; tuned on crimtab, whose tails matter
 
 
 def coarse_shape(grid: Grid, cells: float) -> list[int]:
@@ -40,7 +40,7 @@ class Coarsening:
         for axis, move in enumerate(grid.moves):
             if shape[axis] < grid.p.shape[axis] and move is not None and move.values is not None:
                 mass = np.moveaxis(grid.p, axis, 0).reshape(move.size, -1).sum(axis=1)
-                knots = _knots(mass, move.values, shape[axis])
+                knots = move.values[choose_knots(mass, move.values, shape[axis])]
                 hats = [np.interp(move.values, knots, unit) for unit in np.eye(len(knots))]
                 self._shares[axis] = np.array(hats)
                 moves[axis] = replace(move.unbanned, size=len(knots), values=knots)
@@ -62,9 +62,10 @@ class Coarsening:
         return shares
 
 
-def _knots(mass: Floats, positions: Floats, count: int) -> Floats:
-    """The positions of about ``count`` levels, the first and the last among them."""
+def choose_knots(mass: Floats, positions: Floats, count: int) -> Ints:
+    """The codes of about ``count`` levels at different positions, both ends among them."""
     steps = np.diff(positions) ** (1 - _KNOT_DENSITY) * (mass[1:] + mass[:-1]) ** _KNOT_DENSITY
     reach = np.append(0.0, steps.cumsum())
     places = np.interp(np.linspace(0, reach[-1], count), reach, np.arange(len(reach)))
-    return np.union1d(positions[places.round().astype(np.int64)], positions[[0, -1]])
+    chosen = np.union1d(positions[places.round().astype(np.int64)], positions[[0, -1]])
+    return positions.searchsorted(chosen)
