@@ -335,19 +335,23 @@ class Part:
             out = list(map(min, out, jumped)) if axis in axes else out
         return out
 
-    def moved(self, axes: frozenset[int], values: list[int], extra: Any = None) -> list[int]:
+    def moved(self, axes: frozenset[int], values: list[int], extra: Any = ()) -> list[int]:
         """For each sender, the least cost plus value over its moves that change one of ``axes``.
 
-        ``extra[i]`` lists surcharges on moves from i into some cells. Large parts ignore them.
+        ``extra`` lists surcharges, each on the moves within a set. Large parts ignore them.
         """
         if not axes or (self.problem.separable and self.pairs > FEW_MOVES):
             return self.jumps(self.problem.costs if axes else (), axes, values)
-        out = [self.problem.never] * len(values)
+        out, own, paid = [self.problem.never] * len(values), list(values), set[int]()
+        holding = defaultdict[int, set[int]](set)
+        for k, i in ((k, i) for k, (_, cells) in enumerate(extra) for i in cells):
+            holding[i].add(k)
         for i, targets, costs in self.rows(axes):
-            own = list(values) if (surcharges := extra and extra.get(i)) else values
-            for surcharge, cells in surcharges or ():
-                for j in cells:
-                    own[j] += surcharge
+            for k in paid ^ holding[i]:  # Neighbours lie in nearly the same sets.
+                change = -extra[k][0] if k in paid else extra[k][0]
+                for j in extra[k][1]:
+                    own[j] += change
+            paid = holding[i]
             out[i] = min(map(add, costs, map(own.__getitem__, targets)), default=out[i])
         return out
 
@@ -370,15 +374,15 @@ class Part:
         Nothing ties the sources together, so each takes its cheapest way.
         """
         ends, stays, total = self.priced(rules, unit)
-        inside, extra, axes = [0] * len(ends), defaultdict(list), frozenset[int]()
+        inside, extra, axes = [0] * len(ends), [], frozenset[int]()
         for (cells, weights, own, p), w, s in terms:
             require(s == 0 or (s > 0 and p is not None), "only a set's crossing has a price")
             w, s, axes = w * unit, s * unit, axes | own if s else axes
             for i, weight in zip(cells, weights, strict=True):
                 ends[i] -= w if p is not None else -(-w * weight >> 2 * BITS)
                 inside[i] += s
-                if s and len(cells) > 1:  # A move within a set crosses it at neither end.
-                    extra[i].append((s + s, cells))
+            if s and len(cells) > 1:  # A move within a set crosses it at neither end.
+                extra.append((s + s, cells))
         entered = list(map(sub, ends, inside))
         left = map(sub, map(min, self.exports, self.moved(axes, entered, extra)), inside)
         others = self.moved(frozenset(self.problem.costs) - axes, ends)

@@ -253,3 +253,9 @@ def test_a_replaced_file_keeps_its_permissions_and_links(tmp_path):
     assert (tmp_path / "private.csv").stat().st_mode & 0o777 == 0o600
     with pytest.raises(InputError, match="no folder"):
         write_table(pd.DataFrame({"x": [1]}), tmp_path / "absent" / "out.csv")
+
+
+def test_a_line_end_within_quotes_is_read_in_a_file_of_many_blocks(tmp_path):
+    rows, text = 40_000, "first\n" * 20 + "last"
+    (tmp_path / "t.csv").write_text("x,y\n" + f'a,"{text}"\n' * rows)
+    assert er.read_table(tmp_path / "t.csv")["y"].value_counts().to_dict() == {text: rows}

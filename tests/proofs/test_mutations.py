@@ -15,11 +15,12 @@ from proof_files import accepted, read
 
 import exactrepair as er
 from exactrepair.core.grid import grids
-from exactrepair.core.run import Run
+from exactrepair.core.run import Outcome, Run
 from exactrepair.proofs.statement import statement
 from exactrepair.proofs.writer import write_proof
 from exactrepair.solvers.exact.state import SearchState
 from exactrepair.solvers.wide.annealing import anneal
+from exactrepair.solvers.wide.copies import CopySearch
 
 GAP = 1e-3
 KINDS = {
@@ -29,6 +30,7 @@ KINDS = {
     "scores": ((2, 8, 1), {"change": [0, 1], "cost": "absolute"}),
     "prices": ((2, 2, 13), {}),
     "pieces": ((2, 2, 1), {"change": [0, 1]}),
+    "knots": ((2, 4, 1), {"change": [0, 1], "cost": "absolute"}),
 }
 
 
@@ -51,9 +53,13 @@ def proof(request, tmp_path_factory):
         state = SearchState(*grids(problem))
         list(itertools.islice(anneal(state, GAP, Run(GAP, proof=True)), 250))
         write_proof(path, problem, result.moves, state.records, GAP)
+    if request.param == "knots":
+        search = CopySearch(problem, {1: np.arange(4)}, Outcome(None), Run(GAP, proof=True))
+        list(search.steps(0.0))
+        write_proof(path, problem, result.moves, search.record, GAP)
     lines = read(path)
     kinds = {line[0] for line in lines[2:] if isinstance(line[0], str)}
-    assert {"scores": "score", "prices": "prices", "pieces": "pieces"}.get(
+    assert {"scores": "score", "prices": "prices", "pieces": "pieces", "knots": "knots"}.get(
         request.param, "bound"
     ) in kinds
     assert accepted(path, lines)

@@ -344,3 +344,11 @@ def test_an_underflow_in_pot_is_an_error(p, options):
 def test_the_published_algorithm_refuses_a_huge_kernel():
     with pytest.raises(er.TooLargeError, match="dense kernel of 5,000 by 5,000"):
         er.solve(stated(table(2, 5, 500)), "bcd-published")
+
+
+def test_rows_are_sorted_into_two_strata_of_a_wide_ordered_table():
+    """By hand: each stratum becomes the product of the marginals of one half of the table."""
+    problem = er.datasets.random_problem((20, 20, 2), "smooth", "absolute")
+    p, low = problem.to_array().sum(axis=2), np.add.outer(np.arange(20), np.arange(20)) < 19
+    halves = [np.outer(half.sum(1), half.sum(0)) / half.sum() for half in (p * low, p * ~low)]
+    assert er.solve(problem, "bcd", polish=False).cost < er.distance(problem, np.dstack(halves))

@@ -291,3 +291,17 @@ def test_a_mixture_with_no_mass_has_nothing_to_split():
     nothing = np.zeros(0, dtype=np.int64)
     mixture = Mixture(0.0, nothing, np.zeros(0), np.zeros(4), True)
     assert choose_split(priced._generator.master, mixture) is None
+
+
+def test_repairs_that_a_node_set_aside_come_back_for_another():
+    (grid,) = grids(problem((2, 2, 3)))
+    priced = PricedSearch(Subproblems(SearchState(grid), np.arange(1)), 1e-4, Run())
+    root, master = priced._open[0], priced._generator.master
+    priced.advance(Run())
+    least, narrow = master.least(root.prices), root.boxes.copy()
+    narrow[:, 1, 0] = 0.0
+    held = len(master.known.owners)
+    master.restrict(narrow, root.prices)
+    assert len(master.known.owners) < held and (master.least(root.prices) > least).any()
+    master.restrict(root.boxes, root.prices)
+    assert master.least(root.prices) == pytest.approx(least)

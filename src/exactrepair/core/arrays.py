@@ -45,8 +45,8 @@ def find_rows(table: Ints, wanted: Ints) -> Ints:
     return index[ids[len(table) :]]
 
 
-def sum_by(index: Ints, values: Floats, size: int = 0) -> Floats:
-    """The sum of ``values`` for each value of ``index``."""
+def sum_by(index: Ints, values: Floats | None, size: int = 0) -> Floats:
+    """The sum of ``values`` for each value of ``index``; without values, its count."""
     return np.bincount(index, values, size).astype(np.float64, copy=False)
 
 

@@ -52,7 +52,7 @@ def apply_plan(
     weights, before = frame_weights(problem, table), mover.read(table)
     counted = weights is not None and problem.weights_are != "survey"
     cells, cell = before.distinct
-    solved = _is_solved(problem, cells, np.bincount(cell, weights, len(cells)), weights is None)
+    solved = _is_solved(problem, cells, sum_by(cell, weights, len(cells)), weights is None)
     if exact and (key is not None or not solved):
         mover, before = _for_new_rows(mover, table, before, counted)
     many = counted and weights is not None and weights.sum() >= MANY_ROWS
@@ -93,7 +93,7 @@ def _counted(problem: Problem, before: Coded, after: Coded, weights: Floats | No
     changed = [after.codes[axis] for axis in problem.changing]
     move, member = group([before.distinct[1], *changed], after.codes.shape[1])
     cells, cell = distinct_cells(after.codes[:, member])
-    return RowCounts.of(problem, cells, sum_by(cell, np.bincount(move, weights, len(member))))
+    return RowCounts.of(problem, cells, sum_by(cell, sum_by(move, weights, len(member))))
 
 
 def observations(problem: Problem) -> Floats:

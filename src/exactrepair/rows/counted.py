@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from exactrepair.core.arrays import Floats, Ints, find_rows
+from exactrepair.core.arrays import Floats, Ints, find_rows, sum_by
 from exactrepair.core.dependence import dependence
 from exactrepair.core.errors import InputError
 from exactrepair.core.frames import as_pandas, find_column, names_of
@@ -47,7 +46,7 @@ class RowCounts:
 def count_rows(problem: Problem, frame: Any) -> RowCounts:
     frame = as_pandas(frame)
     cells, cell = distinct_cells(encode(frame, problem.columns, problem.na))
-    counts = np.bincount(cell, frame_weights(problem, frame), len(cells)).astype(np.float64)
+    counts = sum_by(cell, frame_weights(problem, frame), len(cells))
     return RowCounts.of(problem, cells, counts)
 
 

@@ -80,7 +80,7 @@ class LinearProgram:
         """Delete the ``unwanted`` columns from ``first`` on that are not basic; say which went."""
         dropped = unwanted.copy()
         if dropped.any() and self.highs.getInfo().basis_validity:
-            basic = self.highs.getBasicVariables()[1]
+            basic = self.highs.getBasicVariables()[1]  # type: ignore[attr-defined]
             dropped[basic[basic >= first] - first] = False
         self.highs.deleteCols(dropped.sum(), (first + dropped.nonzero()[0]).astype(np.int32))
         return dropped

@@ -89,7 +89,7 @@ def separate(program: BilinearProgram, box: Floats, values: Floats, least: float
         below, above = box[0, e] - values[e], values[e] - box[1, e]
         if max(below, above) > least:
             sign, side = (1.0, box[0, e]) if below > above else (-1.0, -box[1, e])
-            ints = np.int64(e), 0, 0, -1, EQUATION if box[0, e] == box[1, e] else CUT
+            ints = e, 0, 0, -1, EQUATION if box[0, e] == box[1, e] else CUT
             count = _insert(pool, count, ints, (sign, 0.0, 0.0, side, max(below, above)))
             least = pool.reals[room - 1, VIOLATION] if count == room else least
     for t in range(len(products)):

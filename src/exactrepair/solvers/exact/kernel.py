@@ -126,7 +126,7 @@ def _search_nothing() -> None:
     codes, none = np.zeros(1, dtype=np.uint32), np.zeros(0)
     matrix, table = Sparse(codes, codes, none), np.zeros((1, 5), dtype=np.int64)
     program = BilinearProgram(
-        matrix, matrix, table, table, table[0], codes, table[0], *np.zeros((2, 1))
+        matrix, matrix, table, table, table[0], table[0], table[0], *np.zeros((2, 1))
     )
     rows, boxes = np.zeros((0, 1)), np.zeros((0, 2, 1))
     tasks = Tasks(rows, rows, boxes, boxes, none, none, none, rows)

@@ -64,10 +64,10 @@ class Repairs(NamedTuple):
         return cls(owners, points[:, strata.template.factors].copy(), costs, *kept)
 
     def take(self, chosen: Bools) -> "Repairs":
-        return self._make(part[chosen] for part in self)
+        return Repairs._make(part[chosen] for part in self)
 
     def joined(self, other: "Repairs") -> "Repairs":
-        return self._make(map(np.concatenate, zip(self, other, strict=True)))
+        return Repairs._make(map(np.concatenate, zip(self, other, strict=True)))
 
     def within(self, boxes: Floats) -> Bools:
         """Whether each lies in its stratum's box."""

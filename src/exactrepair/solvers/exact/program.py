@@ -320,7 +320,7 @@ class _Expressions:
             np.concatenate(self._products),
             strata,
             np.concatenate(self._equations),
-            (width + np.flatnonzero(np.isfinite(ranges[:, width:]).any(axis=0))).astype(np.uint32),
+            width + np.flatnonzero(np.isfinite(ranges[:, width:]).any(axis=0)),
             np.concatenate([np.zeros(strata[0, 0], dtype=np.int64), *self._scales]),
             np.zeros(self.count),
             cost,

@@ -176,8 +176,8 @@ class Schedule:
             if self._rounds == (0 if state.grid.block_size > _LARGEST_QUICK_SEARCH else 1):
                 for steps in choice.beside_search(state, _GAP_MARGIN * self._gap, self.run):
                     self._add(steps)
-                if state is self.states[0] and choice.has_copies(state.grid):
-                    self._add(self._by_copies())
+        if self._rounds == 0 and choice.has_copies(self.states[0].grid):
+            self._add(self._by_copies())
         self._rounds += 1
         self.report()
 

@@ -66,7 +66,7 @@ class BilinearProgram(NamedTuple):
     products: Ints
     strata: Ints
     equations: Ints
-    limited: Places
+    limited: Ints
     scales: Ints
     constant: Floats
     cost: Floats

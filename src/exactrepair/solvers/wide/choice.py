@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
+from dataclasses import replace
 
 from exactrepair.core.arrays import Floats
 from exactrepair.core.grid import Grid
@@ -46,10 +47,22 @@ def long_columns(problem: CellProblem) -> dict[int, Floats]:
     }
 
 
+def single_constraints(problem: CellProblem) -> list[CellProblem]:
+    """The problem under each of its several constraints alone, where that needs a search.
+
+    An empty given value bans moves by the constraint that names it, so it would change the cells.
+    """
+    given = {axis for axes in problem.axes for axis in axes.given}
+    if len(problem.constraints) == 1 or any(problem.columns[axis].has_empty for axis in given):
+        return []
+    alone = (replace(problem, constraints=(one,)) for one in problem.constraints)
+    return [one for one in alone if not one.structure.is_linear]
+
+
 def has_copies(grid: Grid) -> bool:
     """Whether coarse copies of the grid's problem may give a bound before the grid's own search."""
     wide = grid.block_size >= _FEWEST_CELLS_FOR_SCORES and not has_one_ratio(grid)
-    return wide and bool(long_columns(grid.problem))
+    return bool((wide and long_columns(grid.problem)) or single_constraints(grid.problem))
 
 
 def before_search(state: SearchState, gap: float, run: Run) -> Iterator[float]:

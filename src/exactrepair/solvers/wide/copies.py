@@ -3,6 +3,7 @@
 Share each level of a column of X or Y between the two knots beside it, so that its mean position
 stays. A product stays a product. Under the ``absolute`` cost a move keeps its mean length too. So
 every repair gives a repair of the copy at the same cost, and the copy's bound is the problem's.
+A copy that has only one of several constraints is easier still, and gives a bound too.
 """
 
 import math
@@ -20,7 +21,7 @@ from exactrepair.proofs.records import CoarseCopy
 from exactrepair.solvers.exact.batch import in_batches, searchable
 from exactrepair.solvers.exact.kernel import compiled_within
 from exactrepair.solvers.exact.state import SearchState
-from exactrepair.solvers.wide.choice import long_columns
+from exactrepair.solvers.wide.choice import long_columns, single_constraints
 from exactrepair.solvers.wide.coarse import choose_knots
 from exactrepair.transport.finish import finish
 
@@ -52,20 +53,28 @@ def by_copies(
     """
     while not compiled_within(run, _SECONDS_BETWEEN_LOOKS):
         yield _SECONDS_BETWEEN_LOOKS
-    ladder = list(_ladder(problem))
-    for knots in ladder:
-        search = CopySearch(problem, knots, best(), run)
+    copies = list(_copies(problem))
+    for number, (kept, knots) in enumerate(copies, 1):
+        search, is_last = CopySearch(kept, knots, best(), run), number == len(copies)
         due, before = _FIRST_LOOK, math.inf
-        for seconds in search.steps(_PRECISION * (knots is not ladder[-1])):
+        for seconds in search.steps(0.0 if is_last and knots else _PRECISION):
             prove(search.bound, search.record)
             yield seconds
             if search.cost <= (known := best().bound or 0.0):
                 break
-            if search.seconds > due and search.bound >= known and knots is not ladder[-1]:
+            if search.seconds > due and search.bound >= known and not is_last:
                 left = search.aim - search.bound
                 if left > _STALLED * before and run.remaining > _NEXT_TAKES * search.seconds:
                     break
                 due, before = 2 * search.seconds, left
+
+
+def _copies(problem: CellProblem) -> Iterator[tuple[CellProblem, Knots]]:
+    """Problems with some of the constraints, and the knots to which each is thinned."""
+    for one in single_constraints(problem):
+        yield one, {}
+    for knots in _ladder(problem):
+        yield problem, knots
 
 
 def _ladder(problem: CellProblem) -> Iterator[Knots]:
@@ -76,9 +85,9 @@ def _ladder(problem: CellProblem) -> Iterator[Knots]:
         axis: sum_by(problem.cells[:, axis], problem.mass, size)[:size]
         for axis, size in sizes.items()
     }
-    whole, last = math.prod(sizes.values()), 0
+    whole, last = math.prod(sizes.values()), 0.0
     stratum = problem.structure.levels(problem.axes[0].x + problem.axes[0].y)
-    for count in range(_FEWEST_KNOTS, min(max(sizes.values()), _MOST_CELLS_FOR_SUMS)):
+    for count in range(_FEWEST_KNOTS, min(max(sizes.values(), default=0), _MOST_CELLS_FOR_SUMS)):
         knots = {axis: choose_knots(masses[axis], at, count) for axis, at in positions.items()}
         knots |= {axis: np.arange(size) for axis, size in sizes.items() if size <= count}
         share = math.prod(map(len, knots.values())) / whole
