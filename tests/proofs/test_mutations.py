@@ -27,7 +27,7 @@ KINDS = {
     "one side": ((3, 3, 2), {"change": [1], "cost": "squared"}),
     "rules": ((2, 3, 1), {"change": [0, 1], "keep": ["1"], "cap": {"0=0": 0.05}}),
     "strata": ((2, 2, 2), {"change": [0, 1], "forbid": "0=0,1=1,2=0"}),
-    "scores": ((2, 8, 1), {"change": [0, 1], "cost": "absolute"}),
+    "scores": ((4, 4, 1), {"change": [0, 1], "cost": "absolute"}),
     "prices": ((2, 2, 13), {}),
     "pieces": ((2, 2, 1), {"change": [0, 1]}),
     "knots": ((2, 4, 1), {"change": [0, 1], "cost": "absolute"}),

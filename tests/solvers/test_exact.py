@@ -233,7 +233,7 @@ def test_cumulative_sums_are_the_low_and_high_parts_and_their_identities_hold(co
     ],
 )
 def test_cuts_on_cumulative_sums_agree_with_scip(shape, kinds, monkeypatch):
-    monkeypatch.setattr("exactrepair.solvers.exact.joint._FEWEST_CELLS_FOR_SUMS", 0)
+    monkeypatch.setattr("exactrepair.solvers.exact.program._FEWEST_LEVELS_FOR_SUMS", 0)
     pytest.importorskip("pyscipopt")
     moves = tuple(
         Move(kind, values=np.arange(n) ** 1.3) for kind, n in zip(kinds, shape, strict=True)

@@ -11,6 +11,8 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
 
+_FEW_ROWS = 10_000  # their keys fit in the cache, and narrower ones would only need casting
+
 
 def group(columns: Sequence[Ints], rows: int) -> tuple[Ints, Ints]:
     """Number the distinct rows of non-negative codes, in lexicographic order.
@@ -19,7 +21,8 @@ def group(columns: Sequence[Ints], rows: int) -> tuple[Ints, Ints]:
     product of the columns' levels.
     """
     sizes, span = [int(codes.max(initial=0)) + 1 for codes in columns], 1
-    key: Ints = np.zeros(rows, dtype=np.int32 if math.prod(sizes) < 2**31 else np.int64)
+    narrow = rows > _FEW_ROWS and math.prod(sizes) < 2**31
+    key: Ints = np.zeros(rows, dtype=np.int32 if narrow else np.int64)
     for codes, levels in zip(columns, sizes, strict=True):
         if span * levels >= 2**62:
             key, span = _compress(key, span)

@@ -12,6 +12,7 @@ from exactrepair.core.errors import TooLargeError
 from exactrepair.core.limits import MAX_DENSE_ARCS
 
 _LARGEST_METRIC_TEST = 200  # the test of the triangle inequality takes levels³ steps
+_LARGEST_TABLE = 30  # up to here, listing every move takes no longer than pricing a few
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +55,17 @@ class ColumnCost(ABC):
 
     def between(self, source: Ints, target: Ints) -> Floats:
         """The cost of each move, broadcast. The code ``size``, the empty value, never moves."""
+        if self.size <= _LARGEST_TABLE:
+            return np.asarray(self._table[source, target])
+        return self._between(source, target)
+
+    @cached_property
+    def _table(self) -> Floats:
+        """Every move between the levels, the empty value and the unseen one."""
+        codes = np.arange(self.size + 2)
+        return self._between(codes[:, None], codes)
+
+    def _between(self, source: Ints, target: Ints) -> Floats:
         i, j = np.minimum(source, self.size - 1), np.minimum(target, self.size - 1)
         absent = np.maximum(source, target) >= self.size
         if self.banned is not None:

@@ -42,8 +42,8 @@ def solve_in_range(solver: Solver, problem: CellProblem, run: Run) -> Outcome:
 def _solve_below_ceilings(solver: Solver, problem: CellProblem, run: Run) -> tuple[Outcome, bool]:
     """The best outcome as the ceiling rises, and whether the true costs could add nothing."""
     best = Outcome(None)
-    quiet = replace(run, progress=None)
     for ceiling in _ceilings(problem.cost):
+        quiet = replace(run, progress=None)
         low = replace(problem, cost=_limited(problem.cost, ceiling, ban=False))
         probe = solver(low, replace(quiet.share(_PROBE_SHARE), gap=max(run.gap, _PROBE_GAP)))
         best = best_of(problem, probe, best)

@@ -111,7 +111,7 @@ class Batch:
         assert self._joint is not None
         self._joint.advance(run)
         self._rounds += 1
-        if self._rounds.bit_count() == 1:
+        if self._rounds.bit_count() == 1 and not self._joint.search.done:
             self._descend(self._joint, run)
 
     def _descend(self, joint: JointSearch, run: Run) -> None:

@@ -23,7 +23,6 @@ from exactrepair.transport.paths import follow
 from exactrepair.transport.settle import settle
 
 _LEAST_SLACK = 1e-15  # the rounding of a bound, so that a cost of 0 can be proved
-_FEWEST_CELLS_FOR_SUMS = 16  # on a smaller seeded stratum, cumulative sums cost more than they save
 
 
 def fits_whole(grid: Grid) -> bool:
@@ -39,12 +38,13 @@ class JointSearch:
         self.parts, grid, self._first = parts, parts.grid(), parts.grid(slice(1))
         self._p = grid.p.reshape(len(parts), -1) / parts.mass[:, None]
         self._layouts = [narrow_first(layout) for layout in self._first.layouts]
-        self.shape = shape = self._template(grid)
+        dense = None if grid.separable or grid.coupled else grid.dense_costs()
+        self.shape = shape = self._template(grid, dense)
         net, arcs = shape.net, len(shape.net.cost)
         costs = shape.program.cost[None].repeat(len(parts), axis=0)
         domains = shape.ranges[None].repeat(len(parts), axis=0)
-        if not (grid.separable or grid.coupled):
-            costs[:, :arcs] = grid.dense_costs()[:, net.tail, net.cell[net.head]]
+        if dense is not None:
+            costs[:, :arcs] = dense[:, net.tail, net.cell[net.head]]
             domains[:, 1, :arcs] = np.isfinite(costs[:, :arcs])
             costs[np.isinf(costs)] = 0.0
         if grid.allowed is not None:
@@ -58,19 +58,17 @@ class JointSearch:
         self._recorded = np.full(len(parts), np.inf)
         parts.state.records.append(self.trees)
 
-    def _template(self, grid: Grid) -> Template:
+    def _template(self, grid: Grid, dense: Floats | None) -> Template:
         losses, rules = Losses(), None
         if grid.coupled:
             rules = RuleRows.of(grid.problem, grid.codes(np.arange(grid.p.size)))
             counted = rules.cell[rules.counts_stays[rules.row] & (self._p[0, rules.cell] > 0)]
             losses = Losses(np.unique(counted), not grid.separable)
-        if grid.separable or grid.coupled:
+        if dense is None:
             net = network(self._first)
         else:
-            net = dense_network(grid.dense_costs().min(axis=0)[None], self._p.sum(axis=0) > 0)
+            net = dense_network(dense.min(axis=0)[None], self._p.sum(axis=0) > 0)
         cells, axes = np.arange(len(net.sink)), range(grid.p.ndim)
-        if len(cells) < _FEWEST_CELLS_FOR_SUMS and self._layouts[0].nz == 1:
-            return template(net, self._layouts, losses, rules)
         ordered = ordered_sides(self._first, self._layouts, cells, axes, grid.separable)
         return template(net, self._layouts, losses, rules, ordered)
 

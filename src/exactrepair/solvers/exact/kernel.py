@@ -15,7 +15,8 @@ from exactrepair.solvers.exact.simplex import BASIC, COST, KIND, BilinearProgram
 from exactrepair.solvers.exact.tape import HALTED, LINE, NODES, TAPED, WORK, Scratch
 from exactrepair.solvers.exact.tree import SPARE_LEVELS, Stack, Tasks, TreeSettings, explore
 
-_POOL = 6  # a larger pool saves steps, but costs as much as it saves
+# A larger pool saves steps, but costs as much as it saves.
+_SMALL_POOL, _POOL, _FEWEST_EXPRESSIONS_FOR_POOL = 3, 6, 200
 _LINE_ENTRIES = 8  # floats in a cache line
 _DEPTH = 48  # a deeper box is handed back, and starts a task of its own
 _STACK_ENTRIES = 30_000_000  # 240 MB for each thread, of which only the used part is touched
@@ -81,7 +82,8 @@ def _aligned(depth: int, rank: int) -> Floats:
 
 
 def _scratch(n: int, size: int, lines: int) -> Scratch:
-    ints, reals = np.zeros((_POOL + 1, KIND + 1), dtype=np.int64), np.zeros((_POOL + 1, KIND + 1))
+    shape = 1 + (_SMALL_POOL if size < _FEWEST_EXPRESSIONS_FOR_POOL else _POOL), KIND + 1
+    ints, reals = np.zeros(shape, dtype=np.int64), np.zeros(shape)
     return Scratch(
         values=np.zeros(size),
         marks=np.zeros(size),

@@ -48,6 +48,7 @@ STEP_WORK, EXPRESSION_WORK = 1000, 10
 
 # Set by trials on seeded 6 x 6 and 8 x 8 tables; a factor of two in any of them changes little.
 _STEPS_A_POOL = 8  # then, or when its best score falls to the next share, the pool is filled again
+_FEWEST_ROWS_FOR_EDGES = 24  # in a smaller basis, the steepest edge saves no steps
 _STALE = 0.1
 _WORTH_CUTTING = 0.15  # a smaller cut from a factor's range is not worth renewing its rows
 
@@ -115,7 +116,7 @@ def _steepest_cut(
     The score is the squared violation over the squared length of the step in the multipliers.
     """
     (start, place, value), point = program.by_expression, basis.reals[POINT]
-    best, m = 0.0, basis.ints[BASIC, len(program.cost)]
+    best, m = 0.0, _edge_entries(basis)
     for k in range(pooled):
         ints, reals = scratch.pool.ints[k], scratch.pool.reals[k]
         if reals[VIOLATION] <= tolerance:
@@ -126,7 +127,8 @@ def _steepest_cut(
         left = reals[0] * left + reals[1] * point[ints[1]] + reals[2] * point[ints[2]]
         violation = reals[VIOLATION] = reals[SIDE] - left
         if violation > tolerance and violation**2 > best:
-            row_slopes(program, basis, Row(ints, reals), scratch.rho)
+            if m:
+                row_slopes(program, basis, Row(ints, reals), scratch.rho)
             score = violation**2 / (1 + squared_length(scratch.rho, m))
             if score > best:
                 best = score
@@ -136,15 +138,23 @@ def _steepest_cut(
 
 
 @forced
+def _edge_entries(basis: Basis) -> int:
+    """How many entries of a step count in its length. In a small basis, none do."""
+    m = int(basis.ints[BASIC, basis.ints.shape[1] - 1])
+    return m if m >= _FEWEST_ROWS_FOR_EDGES else 0
+
+
+@forced
 def _steepest_bound(box: Floats, basis: Basis, tolerance: float, best: float, row: Row) -> float:
     """As `_steepest_cut`, for the bounds of the basic variables that score above ``best``."""
     m = basis.ints[BASIC, basis.ints.shape[1] - 1]
+    entries = _edge_entries(basis)
     for i in range(m):
         j = np.uint64(basis.ints[BASIC, i])
         below, above = box[0, j] - basis.reals[POINT, j], basis.reals[POINT, j] - box[1, j]
         violation = max(below, above)
         if violation > tolerance and violation**2 > best:
-            score = violation**2 / (1 + squared_length(basis.inverse[i], m))
+            score = violation**2 / (1 + squared_length(basis.inverse[i], entries))
             if score > best:
                 sign, side = (1.0, box[0, j]) if below > above else (-1.0, -box[1, j])
                 _take_variable(row, basis.ints[BASIC, i], sign, side)

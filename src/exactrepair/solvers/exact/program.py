@@ -22,6 +22,7 @@ OUTSIDE = -2
 """In `Network.cell`, a node that gives and takes any mass: the rest of the table."""
 
 _NO_CELLS = np.zeros(0, dtype=np.int64)
+_FEWEST_LEVELS_FOR_SUMS = 4  # on each side; on narrower seeded strata they cost more than they save
 _GROWTH_BY_SUMS = 1.3  # they add many rows to choose from, but few to a basis
 _ROWS_A_CELL = 5  # Q, what leaves, what enters, and the sums and balances
 
@@ -101,7 +102,8 @@ def ordered_sides(
     ranked = [
         axis for axis in axes if (move := grid.moves[axis]) and move.exponent and move.size > 2
     ]
-    if not ranked or not fits(grid, int(_GROWTH_BY_SUMS * len(cells)), axes, by_column):
+    narrow = all(min(one.nx, one.ny) < _FEWEST_LEVELS_FOR_SUMS for one in layouts)
+    if narrow or not ranked or not fits(grid, int(_GROWTH_BY_SUMS * len(cells)), axes, by_column):
         return []
     codes = [np.unravel_index(cells, grid.p.shape)[axis] for axis in ranked]
     return [(cumulative(one.x, codes), cumulative(one.y, codes)) for one in layouts]

@@ -51,7 +51,7 @@ _PRICE_OF_A_MISS = 0.02  # the blame for a product that is missed where no row i
 _TOWARDS_THE_POINT = 0.3
 _NODES_BETWEEN_DIVES = 50
 _SHARE_FOR_DIVES = 0.05  # of the work, for those that find nothing
-_FEWEST_TO_DESCEND = 100  # variables; with fewer, the tree finds the local optimum as quickly
+_FEWEST_TO_DESCEND = 30  # products; with fewer, the tree finds the local optimum as quickly
 _TRUST_RADIUS = 0.03
 
 _LEAST_GAIN = 1e-3  # of the distance to the cutoff
@@ -256,7 +256,7 @@ def _improve(
         if (
             again
             or best.cost[0] >= limit
-            or len(program.cost) < _FEWEST_TO_DESCEND * (settings.work > 0)
+            or len(program.products) < _FEWEST_TO_DESCEND * (settings.work > 0)
         ):
             break
         surround(program, domain, node, best.values, _TRUST_RADIUS, settings.jitter)
