@@ -11,7 +11,7 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
 
-_FEW_ROWS = 10_000  # their keys fit in the cache, and narrower ones would only need casting
+_MANY_ROWS = 500_000  # the keys of fewer fit in the cache, and narrow ones would only need casting
 
 
 def group(columns: Sequence[Ints], rows: int) -> tuple[Ints, Ints]:
@@ -21,7 +21,7 @@ def group(columns: Sequence[Ints], rows: int) -> tuple[Ints, Ints]:
     product of the columns' levels.
     """
     sizes, span = [int(codes.max(initial=0)) + 1 for codes in columns], 1
-    narrow = rows > _FEW_ROWS and math.prod(sizes) < 2**31
+    narrow = rows > _MANY_ROWS and math.prod(sizes) < 2**31
     key: Ints = np.zeros(rows, dtype=np.int32 if narrow else np.int64)
     for codes, levels in zip(columns, sizes, strict=True):
         if span * levels >= 2**62:

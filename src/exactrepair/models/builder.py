@@ -68,16 +68,18 @@ class ModelBuilder(ProgramBuilder):
         (row, column, value), (lower, upper) = self.entries, self.limits
         rhs: Floats = np.where(np.isinf(lower), upper, lower)
         # A row with neither limit says nothing, so only its slack is kept.
-        silent = np.isinf(rhs[row]) & np.isfinite(self.bounds[1][column])
+        most, kept = self.bounds[1], value != 0
+        if np.isinf(rhs).any():
+            kept &= np.isfinite(rhs[row]) | np.isinf(most[column])
         order = np.argsort(row, kind="stable")
-        order = order[(value[order] != 0) & ~silent[order]]
+        order = order if kept.all() else order[kept[order]]
         products = [np.concatenate(part) for part in zip(*self._products, strict=True)]
         by_row = np.argsort(products[0], kind="stable")
         return Model(
             form,
             self.scale,
             self.cost,
-            self.bounds[1],
+            most,
             (row[order], column[order], value[order]),
             Products(*(array[by_row] for array in products)),
             np.where(np.isinf(rhs), 0.0, rhs),

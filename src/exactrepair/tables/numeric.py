@@ -1,5 +1,6 @@
 """Columns read as numbers: counts, and values to be binned."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -99,6 +100,9 @@ def not_a_number(column: pd.Series, row: int, purpose: str) -> InputError:
 def _plain_text_numbers(column: pd.Series, na: Sequence[str]) -> Floats | None:
     """A long column of plainly written numbers, converted without a Python loop."""
     if len(column) < _MANY_VALUES or not isinstance(column.dtype, pd.StringDtype):
+        return None
+    first = text_of(column.iloc[0])
+    if first not in ("", "NA", *na) and not re.fullmatch(PLAIN_NUMBER, first.replace(",", ".")):
         return None
     text, mark = column.str.strip(), layout_of(column).get("decimal")
     text = text.mask(text.isin(["", "NA", *na]))

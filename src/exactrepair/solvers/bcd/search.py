@@ -74,7 +74,7 @@ class Annealing:
             x, y = (math.prod(grid.p.shape[i] for i in side) for side in grid.constraints[0][:2])
             narrow = int(y <= x)
             self._offer(collapse(grid, narrow))
-            if self.best.plan is None or not self.run.over:
+            if self.best.cost == math.inf or not self.run.over:
                 self._offer(collapse(grid, 1 - narrow))
             if self._instant:
                 self._offer_product(Run(deadline=time.monotonic() + GRACE_SECONDS))
@@ -118,7 +118,7 @@ class Annealing:
         state = Sweeps(grid, moves, grid.p)
         pace = time.monotonic() - began
         reserve, in_time = rounding_seconds(grid, moves, pace), product_seconds(grid, moves, pace)
-        if not self._instant and (run.has_time_for(in_time) or self.best.plan is None):
+        if not self._instant and (run.has_time_for(in_time) or self.best.cost == math.inf):
             self._offer_product(run)
         if self._closed or not moves:
             return
@@ -176,7 +176,7 @@ class Annealing:
             if carried is not None:
                 record["distance"] = carried.cost
         self.history.append(record)
-        self.run.report(None if self.best.plan is None else self.best.cost, None)
+        self.run.report(None if self.best.cost == math.inf else self.best.cost, None)
 
     def _round(self, copies: Grid, moves: Sequence[Step], state: Sweeps) -> Ints:
         """Offer each block's cheapest copy, rounded. Returns the copies in order of cost."""
@@ -229,7 +229,7 @@ class Annealing:
         return sound
 
     def _note(self) -> str:
-        if self.best.plan is None:
+        if self.best.cost == math.inf:
             return "BCD found no repair, which does not prove that none exists."
         if self.polished or self._closed or not self.history:
             return ""

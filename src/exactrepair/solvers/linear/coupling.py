@@ -29,12 +29,13 @@ def running(values: Floats, runs: Ints) -> Floats:
     The leading bits are summed exactly, so that a million earlier runs cost no accuracy.
     """
     coarse = np.rint(values * 2.0**24) / 2.0**24
-    parts = np.array([coarse, values - coarse])
-    sums = parts.cumsum(axis=1)
     opens = np.ones(len(runs), dtype=bool)
     opens[1:] = runs[1:] != runs[:-1]
-    sums -= (sums - parts).compress(opens, axis=1).take(opens.cumsum() - 1, axis=1)
-    return np.asarray(sums[0] + sums[1])
+    run, total = opens.cumsum() - 1, np.zeros(len(runs))
+    for part in (coarse, values - coarse):
+        sums = part.cumsum()
+        total += sums - (sums[opens] - part[opens])[run]
+    return total
 
 
 def preceding(values: Floats, runs: Ints) -> Floats:
