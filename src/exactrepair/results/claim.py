@@ -22,6 +22,8 @@ BOUND_ROUNDING = 1e-6
 PROVED_BOUNDS: "WeakKeyDictionary[Claim, float]" = WeakKeyDictionary()
 """The bounds that this process proved or checked. A copy or a loaded result is not among them."""
 
+NO_PARTIAL_PROOF = "a partial repair (tolerance or budget) has no proof"
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Claim:

@@ -19,7 +19,7 @@ from exactrepair.core.verify import (
     within,
 )
 from exactrepair.files.atomic import PathLike, atomic
-from exactrepair.results.claim import BOUND_ROUNDING, Claim
+from exactrepair.results.claim import BOUND_ROUNDING, NO_PARTIAL_PROOF, Claim
 from exactrepair.results.frames import RepairFactors, factor_frames
 from exactrepair.rows.apply import apply_plan
 from exactrepair.rows.counted import count_rows
@@ -156,7 +156,7 @@ class Result(Claim):
         from exactrepair.proofs.writer import write_proof
 
         if self.partial:
-            raise InputError("a partial repair (tolerance or budget) has no proof")
+            raise InputError(NO_PARTIAL_PROOF)
         if self.recorded is None and self.prove_again is None:
             raise InputError("no proof was recorded; solve with proof=True (--proof FILE)")
         recorded = self.prove_again if self.recorded is None else self.recorded

@@ -16,7 +16,7 @@ from exactrepair.core.run import SMALLEST_GAP, Status, relative_gap
 from exactrepair.core.text import describe
 from exactrepair.core.verify import Check, Verification
 from exactrepair.files.atomic import PathLike
-from exactrepair.results.claim import BOUND_ROUNDING, PROVED_BOUNDS, Claim
+from exactrepair.results.claim import BOUND_ROUNDING, NO_PARTIAL_PROOF, PROVED_BOUNDS, Claim
 from exactrepair.results.frames import plan_frame, table_frame
 from exactrepair.rows.counted import count_rows
 from exactrepair.tables.encode import unseen_code
@@ -37,7 +37,7 @@ _PROOF_ROUNDING = 2e-5
 def verify(result: Claim, frame: Any = None, proof: PathLike | None = None) -> Verification:
     """See `Result.verify`."""
     if proof is not None and result.partial:
-        raise InputError("a partial repair (tolerance or budget) has no proof")
+        raise InputError(NO_PARTIAL_PROOF)
     checks = [*([] if frame is None else [_check_data(result, frame)]), *check_repair(result)]
     if any(check.name == "plan" and not check.ok for check in checks):
         return Verification(tuple(checks), remark="The plan and bound were checked no further.")

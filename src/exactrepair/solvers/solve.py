@@ -17,7 +17,7 @@ from exactrepair.core.constraint import Constraints
 from exactrepair.core.errors import InputError, check_whole, unknown
 from exactrepair.core.problem import CellProblem
 from exactrepair.core.run import Outcome, Progress, Run, best_of
-from exactrepair.results.claim import PROVED_BOUNDS
+from exactrepair.results.claim import NO_PARTIAL_PROOF, PROVED_BOUNDS
 from exactrepair.results.result import Result, conclude
 from exactrepair.solvers.again import provable
 from exactrepair.solvers.chance import quick_chance_cost
@@ -163,7 +163,7 @@ def solve(
 
 def _require_provable(method: str | Function, name: str, partial: bool) -> None:
     if partial:
-        raise InputError("a partial repair (tolerance or budget) has no proof; leave out proof")
+        raise InputError(f"{NO_PARTIAL_PROOF}; leave out proof")
     able = [key for key, found in METHODS.items() if found.proves and found.package is None]
     if method not in able:
         raise InputError(f"method {name!r} writes no proof; use {' or '.join(map(repr, able))}")

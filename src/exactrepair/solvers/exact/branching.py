@@ -40,7 +40,7 @@ def choose_split(master: Master, mixture: Mixture, prices: Floats | None = None)
     for stratum in np.flatnonzero(np.bincount(owners) > 1).tolist():
         own = owners == stratum
         factors, weights = master.known.factors[mixture.used[own]], mixture.weights[own]
-        held = weights * factors[:, mass]
+        held = weights * np.maximum(factors[:, mass], 0.0)
         if held.sum() <= 0:
             continue
         mean = np.where(on_y, weights @ factors, held @ factors / held.sum())

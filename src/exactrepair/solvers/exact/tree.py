@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from exactrepair.core.arrays import Floats, Ints
-from exactrepair.solvers.exact.jit import compiled, inlined, inner
+from exactrepair.solvers.exact.jit import compiled, forced, inlined, inner
 from exactrepair.solvers.exact.node import is_sound, propagate, relax, tighten
 from exactrepair.solvers.exact.primal import (
     Best,
@@ -55,6 +55,7 @@ _FEWEST_TO_DESCEND = 30  # products; with fewer, the tree finds the local optimu
 _TRUST_RADIUS = 0.03
 
 _LEAST_GAIN = 1e-3  # of the distance to the cutoff
+_NARROW = 1e-6  # the width of a box in which every product is all but exact
 _NODE_WORK = 3_000  # what a node takes beside its steps
 
 
@@ -216,12 +217,13 @@ def _bound(
     """Relax and tighten in turn.
 
     A relaxation that gains nothing is solved more exactly: under bans or fixed columns, a violation
-    that looks negligible may be all that keeps the bound down.
+    that looks negligible may be all that keeps the bound down. So is a box too narrow to split.
     """
     (box, basis), looseness = node, settings.looseness
     for turn in range(_ROUNDS_A_NODE if bound < cutoff else 0):
         propagate(program, box)
         note(scratch, PROPAGATED, 0.0, 0.0, 0.0)
+        looseness *= _is_wide(program, box)
         found = relax(program, box, basis, cutoff, looseness, scratch)
         stalled = found - bound < _LEAST_GAIN * (cutoff - bound)
         if found > bound:
@@ -236,6 +238,14 @@ def _bound(
         elif tighten(program, box, basis, cutoff, scratch) < _WORTH_ANOTHER_ROUND:
             break
     return bound
+
+
+@forced
+def _is_wide(program: BilinearProgram, box: Floats) -> bool:
+    widest = 0.0
+    for v in range(program.strata[0, 0], len(program.cost)):
+        widest = max(widest, box[1, v] - box[0, v])
+    return widest > _NARROW
 
 
 @inlined
