@@ -29,7 +29,12 @@ class _Round(NamedTuple):
 
 # Tuned on crimtab, and on seeded dense and smooth tables of 64 to 1,000,000 cells. Temperatures
 # are in cheapest moves.
-_ROUNDS = (_Round(16, 0, 30, 0.01), _Round(24, 80, 80, 0.004), _Round(40, 300, 200, 0.002))
+_ROUNDS = (
+    _Round(16, 0, 30, 0.01),
+    _Round(24, 80, 80, 0.004),
+    _Round(40, 300, 200, 0.002),
+    _Round(60, 300, 600, 0.0005),
+)
 _FIRST_TEMPERATURE, _LAST_LEARNING_TEMPERATURE = 0.2, 0.03
 _LEARNING_KNOTS, _SWEEPS_BEFORE_LEARNING = 12, 5
 _PRICE_STEP = 0.1  # in temperatures

@@ -22,7 +22,7 @@ _COARSE_CELLS = (120, 400, 1_500)  # the first reaches a few percent on crimtab 
 _MOST_LEVELS_FOR_SCORES = 1_500  # a node's rows take memory as the square of this
 _MOST_ARCS = 700_000  # from here, the first few linear programs take most of a minute
 _MOST_ARCS_AT_ONCE = 2_000_000  # in the programs of all the blocks that take turns
-_GAP_FOR_PIECES = 0.02  # the piecewise linear bound seldom gets nearer than this
+_GAP_FOR_PIECES = 0.01  # the piecewise linear bound seldom gets nearer than this
 
 
 def has_one_ratio(grid: Grid) -> bool:
