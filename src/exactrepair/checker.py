@@ -114,6 +114,14 @@ class StatedProblem:
         require(len(set(axes)) == len(axes), "a constraint names a column twice")
         return tuple(x), tuple(y), tuple(given)
 
+    def implies(self, x: Cell, y: Cell, given: Cell) -> bool:
+        """Whether ``X ⊥ Y | Z`` follows by symmetry, decomposition and weak union."""
+        return any(
+            {*x} <= {*one} and {*y} <= {*other} and {*z} <= {*given} <= {*z, *one, *other}
+            for u, v, z in self.constraints
+            for one, other in ((u, v), (v, u))
+        )
+
     def dearest_in(self, cost: dict[str, Any], size: int) -> int:
         """Check that a cost over ``size`` levels is well formed, and return its greatest price."""
         if "matrix" in cost:
@@ -289,6 +297,7 @@ class Part:
         self.ends = [problem.never * problem.bars(cell) for cell in cells]
         self.stays, self.exports = [0] * len(cells), [problem.never] * len(cells)
         self.imports: list[tuple[int, int]] = []  # each cell's price, and the most that arrives
+        self.tilts: Counter[Cell] = Counter()  # the objective's slope in some entries of an a
         self.most = problem.share(sum(self.counts))  # the most mass that can end in the part
         slices = grouped(self.fixed).values()
         self.senders = [(i, s) for s in slices for i in s if is_open or self.counts[i]]
@@ -424,6 +433,7 @@ class Stratum(NamedTuple):
     axes: frozenset[int]  # the constraint's columns that may change
     mass: tuple[int, int]  # the range of Σ b
     known: list[int]  # the count of each x, where no repair changes them
+    factor: str  # strata that agree in this have the same a, or can have if one is empty
 
     def variables(self, name: str) -> list[Cell]:
         """Each a, each b, Σ b and Σ a. A variable is a stratum, a side, and weights on levels."""
@@ -485,6 +495,11 @@ class Argument:
             if abs(slope) * (self.high[index] - self.low[index]) > room >= 0:
                 self.limit(index, end + (-room // abs(slope)), end - (-room // abs(slope)))
 
+    def shared(self, variable: Cell) -> Cell:
+        """A name that is the same for variables that are equal."""
+        name, side, weights = variable
+        return (name if side else self.named[name].factor, side, weights)
+
     def add(self, variable: Cell) -> None:
         """Give a variable the range that its weights, the table and the outer box allow."""
         name, side, weights = variable
@@ -500,18 +515,17 @@ class Argument:
         self.variables.append(variable)
         self.low.append(low)
         self.high.append(high)
-        self.limit(-1, *(self.outer or {}).get(variable, (low, high)))
+        self.limit(-1, *(self.outer or {}).get(self.shared(variable), (low, high)))
 
-    def strata(self, x_axes: Any, y_axes: Any, given_axes: Any, listed: Any) -> None:
-        """Name the factors of some strata, under a constraint that a stated one implies."""
+    def strata(
+        self, x_axes: Any, y_axes: Any, given_axes: Any, listed: Any, by: Any = None
+    ) -> None:
+        """Name the factors of some strata, in which a depends on the given columns ``by`` alone."""
         part, problem = self.part, self.part.problem
         x, y, given = sides = problem.sides(x_axes, y_axes, given_axes)
-        implied = (  # by symmetry, decomposition and weak union
-            {*x} <= {*one} and {*y} <= {*other} and {*z} <= {*given} <= {*z, *one, *other}
-            for u, v, z in problem.constraints
-            for one, other in ((u, v), (v, u))
-        )
-        require(any(implied), "a constraint does not follow from the problem's")
+        by = sorted(given if by is None else set(by) & {*given})
+        follows = problem.implies(*sides) and problem.implies(x, tuple({*given} - {*by}), tuple(by))
+        require(follows, "a constraint does not follow from the problem's")
         groups = grouped(on(cell, given) for cell in part.cells)
         for z, xs, ys in listed:
             members, cells, counts = groups.get(tuple(z), []), defaultdict(list), [0] * len(xs)
@@ -526,8 +540,9 @@ class Argument:
             own = problem.share(sum(counts))
             mass = (0, part.most) if free & {*given} else (own - 1, own)
             known = counts if members and free.isdisjoint(x + given) else []
-            axes, name = frozenset(problem.costs) & {*x, *y, *given}, repr((sides, z, xs, ys))
-            self.named[name] = Stratum((len(xs), len(ys)), cells, axes, mass, known)
+            axes, name = frozenset(problem.costs) & {*x, *y, *given}, repr((sides, by, z, xs, ys))
+            factor = repr((x, xs, [(axis, z[given.index(axis)]) for axis in by]))
+            self.named[name] = Stratum((len(xs), len(ys)), cells, axes, mass, known, factor)
             for variable in self.named[name].variables(name):
                 self.add(variable)
 
@@ -584,6 +599,10 @@ class Argument:
             least += least_term(w, s, cells.p or 0, alpha, beta, low[a], high[a], low[b], high[b])
             slopes[a] -= alpha
             slopes[b] -= beta
+        tilts = dict(self.part.tilts)
+        for index, variable in enumerate(self.variables if tilts else ()):
+            slopes[index] += (tilts.pop(self.shared(variable), 0) << BITS) // self.unit(exponent)
+        require(not tilts, "a tilted variable is not named")
         for multiplier, identity in zip(integers(identities), self.identities, strict=False):
             for index, coefficient in identity:
                 slopes[index] -= multiplier * coefficient
@@ -596,6 +615,7 @@ class Argument:
         ``(c F + d) G + e F + f`` added. These sum to ``(c F + d) Σ G + F Σ e + Σ f``.
         """
         terms, least = [], 0
+        require(not self.part.tilts, "pieces cannot be tilted")
         for first, prices, factors in [] if self.closed else strata:
             stratum, ranges = self.named[name := self.variables[first][0]], []
             (nx, ny), last = stratum.sizes, first + sum(stratum.sizes)
@@ -641,14 +661,19 @@ class Argument:
         kept = [axis for axis in problem.costs if axis not in across and problem.separable]
         pools = [(problem.cells[cell], on(cell, kept)) for cell in part.cells]  # cells that trade
         supply = {key: sum(on(part.counts, places)) for key, places in grouped(pools).items()}
-        outer = dict(zip(self.variables, zip(self.low, self.high, strict=True), strict=True))
+        names, balance = list(map(self.shared, self.variables)), Counter[Cell]()
+        outer = dict(zip(names, zip(self.low, self.high, strict=True), strict=True))
         groups = grouped(on(cell, axes) for cell in part.cells)
-        for key, text in claims:
+        for key, text, *tilts in claims:
             members, claim = groups.pop(tuple(key)), ceil(fraction(text) * problem.scale)
             piece, total = Part(problem, list(on(part.cells, members)), True), total + claim
             piece.ends, piece.stays, piece.exports = (
                 [values[i] for i in members] for values in (ends, stays, exports)
             )
+            for index, tilt in map(integers, tilts):
+                require(min(g for _, g in names[index][2]) > 0, "a tilted variable may be negative")
+                piece.tilts[names[index]] += tilt * unit
+            balance.update(piece.tilts)
             inflow = min(moved, part.most - piece.most + 1)
             piece.most += inflow
             for i in members:
@@ -657,7 +682,7 @@ class Argument:
             argument = Argument(piece, claim, self.steps, outer)
             argument.closed = self.closed
             argument.run()
-        self.closed |= total >= self.claim and not groups
+        self.closed |= total >= self.claim and not groups and not any(balance.values())
 
 
 def thinned(problem: StatedProblem, listed: Any) -> StatedProblem:

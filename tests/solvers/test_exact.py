@@ -87,7 +87,8 @@ def test_a_sloppy_simplex_weakens_the_bound_but_never_breaks_it(seed, monkeypatc
 
 
 def splits(case):
-    return not linear.applies(case.problem) and any(map(can_split, grids(case.problem)))
+    alone = len(case.constraints) == 1
+    return alone and not linear.applies(case.problem) and any(map(can_split, grids(case.problem)))
 
 
 @pytest.mark.parametrize("seed", [seed for seed in range(8, 70) if splits(random_case(seed))])

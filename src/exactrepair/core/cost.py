@@ -85,10 +85,15 @@ class ColumnCost(ABC):
             )
         return self.between(codes[:, None], codes[None, :])
 
+    @property
+    def is_built_in(self) -> bool:
+        """Whether saved files and proofs state the cost as it is, and not as a matrix."""
+        return type(self) in KINDS.values()
+
     @cached_property
     def built_in(self) -> "ColumnCost":
         """The same cost as one of `KINDS`, which is how it is saved and verified."""
-        if type(self) in KINDS.values():
+        if self.is_built_in:
             return self
         return MatrixCost(self.size, 1.0, self.unbanned.matrix(), self.banned, self.direction)
 

@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from exactrepair.core.arrays import Floats, Ints
+from exactrepair.core.constraint import Axes
 from exactrepair.core.grid import Grid, Layout
 from exactrepair.core.problem import CellProblem
 
@@ -59,13 +60,17 @@ class Variables:
     unit
         The share of the table that counts as mass 1.
     only
-        The one stratum in use, which is then numbered 0; None for all.
+        The one stratum of the first constraint that is in use; None for all. The strata within it
+        are then numbered from 0.
+    stated
+        With ``only``, the constraints that ``grid``'s follow from, and whose factors a they share.
     """
 
     grid: Grid
     layouts: tuple[Layout, ...]
     unit: float
     only: int | None = None
+    stated: tuple[Axes, ...] = ()
 
     def a(self, z: Ints | int, x: Ints | int, constraint: int = 0) -> Ints:
         return np.asarray(self._first(z, constraint) + x)
@@ -85,8 +90,15 @@ class Variables:
 
     @property
     def _sizes(self) -> list[int]:
-        whole = self.only is None
-        return [(item.nz if whole else 1) * (item.nx + item.ny + 2) for item in self.layouts]
+        parts = 1 if self.only is None else self.layouts[0].nz
+        return [item.nz // parts * (item.nx + item.ny + 2) for item in self.layouts]
+
+    def strata(self, constraint: int) -> Ints:
+        """The strata of a constraint that are in use."""
+        first, layout = self.layouts[0], self.layouts[constraint]
+        if self.only is None or not constraint:
+            return np.arange(layout.nz) if self.only is None else np.array([self.only])
+        return np.unique(layout.z[first.z == self.only])
 
     def _first(self, z: Ints | int, constraint: int) -> Ints | int:
         layout = self.layouts[constraint]
@@ -198,11 +210,15 @@ class Prices(NamedTuple):
         Each bounds its stratum's own moves, exports and imports, less the rules' prices.
     rules
         As in `Potentials`, or none at all.
+    tilts
+        For each stratum, some of the outer variables, and what its objective gains for each unit
+        of them. Over the strata, each variable's gains sum to 0.
     """
 
     imports: Floats
     trees: "Sequence[Tree] | Callable[[], Sequence[Tree]]"
     rules: Floats = _NONE
+    tilts: tuple[Ints, Floats] | None = None
 
 
 Step: TypeAlias = Score | Identity | Propagate | Bound | Narrow | Pieces | Prices

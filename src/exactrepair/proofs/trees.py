@@ -1,6 +1,7 @@
 """Lower ends from recorded searches: what a tree proves, and the fewest steps that prove it."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
@@ -108,8 +109,8 @@ class _TreeWriter:
     def _strata_of(self, step: Prices, variables: Variables) -> Sequence[Tree]:
         """The trees of the strata that mass can reach; none, unless each of those has one."""
         if id(step) not in self._priced:
-            needed = set(variables.layouts[0].z[self._cells(variables.grid)].tolist())
             trees = step.trees() if callable(step.trees) else step.trees
+            needed = set(trees[0].variables.layouts[0].z[self._cells(variables.grid)].tolist())
             found = {tree.variables.only: tree for tree in trees if tree.variables.only in needed}
             self._priced[id(step)] = list(found.values()) if len(found) == len(needed) else []
         return self._priced[id(step)]
@@ -165,14 +166,19 @@ class _TreeWriter:
     def _factors(self, variables: Variables) -> Iterator[Line]:
         for constraint in range(len(variables.layouts)):
             axes, (xs, ys, zs) = self._codes(variables, constraint)
-            strata = zs if variables.only is None else [zs[variables.only]]
-            yield ["strata", *axes, [[z, xs, ys] for z in strata]]
+            line = ["strata", *axes, [[zs[z], xs, ys] for z in variables.strata(constraint)]]
+            if (
+                variables.stated
+                and variables.stated[constraint] != variables.grid.constraints[constraint]
+            ):
+                line.append(_in_problem(variables.grid, variables.stated[constraint]).given)
+            yield line
 
     def _codes(self, variables: Variables, constraint: int) -> tuple[Axes, list[Line]]:
         """A constraint as its layout turns it, and the codes of each x, y and z."""
         grid, layout = variables.grid, variables.layouts[constraint]
         if (key := (grid, constraint, id(layout))) not in self._levels:
-            axes = self.problem.axes[constraint]
+            axes = _in_problem(grid, grid.constraints[constraint])
             if not np.array_equal(layout.x, grid.layouts[constraint].x):
                 axes = axes.swapped()
             firsts = (
@@ -221,7 +227,8 @@ class _TreeWriter:
         self, step: Prices, variables: Variables, claim: float, value: float
     ) -> Iterator[Line]:
         """Share the margin over the claim among the strata, and prove each one's part."""
-        trees, (axes, codes) = self._strata_of(step, variables), self._codes(variables, 0)
+        trees = self._strata_of(step, variables)
+        axes, codes = self._codes(trees[0].variables, 0)
         values = np.array([self.value(tree) for tree in trees])
         units = np.array([tree.variables.unit for tree in trees])
         if value == math.inf:  # One stratum has no repair, and so can pay for everything.
@@ -229,13 +236,14 @@ class _TreeWriter:
             values, value = np.minimum(values, 2 * debts + 4 * abs(claim)), claim + abs(claim)
         margin = value - claim
         claims = [shortened(own) for own in values - 0.9 * margin * units / units.sum()]
+        tilted = 0 if step.tilts is None else np.count_nonzero(step.tilts[1])
         # A price's rounding is paid on the mass that moves, and must fit the lightest margin.
-        exponent = exponent_below(margin * units.min() / units.sum() / (64 + len(step.rules)))
+        exponent = exponent_below(
+            margin * units.min() / units.sum() / (64 + len(step.rules) + tilted)
+        )
         imports = whole(step.imports.ravel()[self._cells(variables.grid)], exponent)
-        keys = [
-            [codes[2][tree.variables.only or 0], str(own)]
-            for tree, own in zip(trees, claims, strict=True)
-        ]
+        strata, tilts = [tree.variables.only or 0 for tree in trees], _tilts(step, exponent)
+        keys = [[codes[2][z], str(own), *tilts[z]] for z, own in zip(strata, claims, strict=True)]
         yield [
             "prices",
             axes.given,
@@ -261,9 +269,9 @@ class _Path:
 
     def __init__(self, variables: Variables) -> None:
         self.variables, self.scales, self.equations = variables, list[float](), np.zeros(0)
-        for layout in variables.layouts:
+        for constraint, layout in enumerate(variables.layouts):
             stratum = [1.0] * layout.nx + [variables.unit] * (layout.ny + 1) + [1.0]
-            self.scales += stratum * (layout.nz if variables.only is None else 1)
+            self.scales += stratum * len(variables.strata(constraint))
 
     def copy(self) -> "_Path":
         other = object.__new__(_Path)
@@ -279,6 +287,28 @@ class _Path:
             self.equations = np.append(self.equations, factor)
             return ["identity", step.variables.tolist(), whole(step.coefficients, -BITS)]
         return ["propagate"]
+
+
+def _in_problem(grid: Grid, axes: Axes) -> Axes:
+    """A constraint over a grid's axes, over the problem's. Axis 0 stands for those left out."""
+    split = [axis for axis in range(len(grid.problem.columns)) if axis not in grid.columns]
+    x, y, given = ([grid.columns[axis - 1] for axis in side if axis] for side in axes)
+    return Axes(tuple(x), tuple(y), tuple(split + given))
+
+
+def _tilts(step: Prices, exponent: int) -> dict[int, list[list[int]]]:
+    """For each stratum, pairs of a variable and its tilt. The first of each makes the sum 0."""
+    pairs: dict[int, list[list[int]]] = defaultdict(list)
+    firsts: dict[int, list[int]] = {}
+    if step.tilts is not None:
+        numbers, tilts = step.tilts
+        used = tilts.nonzero()
+        for z, number, tilt in zip(
+            used[0].tolist(), numbers[used].tolist(), whole(tilts[used], exponent), strict=True
+        ):
+            pairs[z].append(pair := [number, tilt])
+            firsts.setdefault(number, pair)[1] -= tilt
+    return pairs
 
 
 def _linear_pieces(

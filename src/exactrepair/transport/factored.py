@@ -36,7 +36,7 @@ class Point(NamedTuple):
     cost, miss
         For each block, per unit of its mass: the flow's cost, and the distance of Q from ``a b``.
     prices
-        For each entry of the products, what a unit more of Q would cost there.
+        For each flat cell, what a unit more of Q would cost there.
     """
 
     a: Floats
@@ -102,6 +102,8 @@ class Factored:
         self.a_block = self.stratum_block[self.a_stratum]
         self.b_block = self.stratum_block[self.b_stratum]
         self._entry_block = self.a_block[self._entry_a]
+        starts = np.cumsum([0, *(one.size for one in self.layouts)])
+        self._entries = starts[:-1, None] + [one.index for one in self.layouts]
 
     def _state_flow(self) -> None:
         """The columns that do not depend on the factors: arcs, Q if needed, and the misses."""
@@ -187,8 +189,8 @@ class Factored:
         """The point that is ``new`` in these blocks and ``old`` in the others."""
         if blocks.all() or not blocks.any():
             return new if blocks[0] else old
-        masks = (blocks[of] for of in (self.a_block, self.b_block, self.arc_block, self.cell_block))
-        return Point(*map(np.where, (*masks, blocks, blocks, blocks[self._entry_block]), new, old))
+        masks = [blocks[of] for of in (self.a_block, self.b_block, self.arc_block, self.cell_block)]
+        return Point(*map(np.where, (*masks, blocks, blocks, masks[-1]), new, old))
 
     def _opened(self, a: Floats, taken: Floats) -> Floats:
         if taken.max() <= _EMPTY:
@@ -214,7 +216,7 @@ class Factored:
         missed = x[self._first_miss : self._first_b].reshape(2, -1).sum(axis=0)
         cost = sum_by(self.arc_block, self._arc_cost * arcs, self.blocks)
         miss = sum_by(self._entry_block, self._miss_weight * missed, self.blocks)
-        prices = -solution.duals[self._entry_row] / self._miss_weight
+        prices = (-solution.duals[self._entry_row] / self._miss_weight)[self._entries].sum(axis=0)
         return Point(a, b, arcs, q, cost / self._size, miss / self._size, prices)
 
     @cached_property

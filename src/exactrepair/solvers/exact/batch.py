@@ -8,25 +8,28 @@ from exactrepair.core.arrays import Floats, Ints
 from exactrepair.core.grid import Grid
 from exactrepair.core.run import Run
 from exactrepair.solvers.descent import descend
+from exactrepair.solvers.exact.division import divided
 from exactrepair.solvers.exact.joint import JointSearch, fits_whole
 from exactrepair.solvers.exact.parts import Subproblems
 from exactrepair.solvers.exact.price import PricedSearch
 from exactrepair.solvers.exact.rank import exceeds_rank
 from exactrepair.solvers.exact.search import WORK_A_SECOND
 from exactrepair.solvers.exact.state import SearchState
-from exactrepair.solvers.exact.strata import can_split, count_strata
+from exactrepair.solvers.exact.strata import can_split
 from exactrepair.transport.finish import flow_plan
 from exactrepair.transport.network import network
 
 # The single tree's size multiplies with each stratum, while branch and price adds them. On 75
 # seeded tables of 2 to 12 strata, the single tree mostly won if it ended within this head start,
 # which is divided by the strata, and mostly lost if not.
-_JOINT_HEAD_START = 360_000_000
+_JOINT_HEAD_START = 240_000_000
+_TIED_HEAD_START = 1_500_000_000  # under several constraints, whose ties slow branch and price
 _JOINT_SHARE = 6  # later, its work for each unit of branch and price's, times the strata squared
 # A tree closes suddenly, so its gap says little at first. After this much work, one whose gap is
 # this many times the other's gets that much less.
 _PATIENCE, _BEHIND = 4_000_000_000, 5
-_MOST_STRATA_FOR_JOINT = 12
+_SHARE_IF_AHEAD = 2.0  # under several constraints
+_MOST_STRATA_FOR_JOINT = 12  # twice as many under several constraints
 _BATCH_CELLS = 40_000  # keeps the arrays of one batch's boxes small
 _SETTLING = 1.01  # of the gap: making a repair exact adds a little to its cost
 
@@ -56,13 +59,15 @@ class Batch:
         self.state, self.blocks, self.gap = state, blocks, gap
         self._parts = Subproblems(state, blocks)
         self._splits = can_split(state.grid)
-        self._strata = count_strata(state.grid)
+        self._strata = division.strata if (division := divided(state.grid)) else 1
         self._priced: dict[int, PricedSearch] = {}
-        self._rounds, self._credit = 0, _JOINT_HEAD_START * len(self._parts) / self._strata
+        self._several, self._rounds = len(state.grid.constraints) > 1, 0
+        head_start = _TIED_HEAD_START if self._several else _JOINT_HEAD_START / self._strata
+        self._credit = head_start * len(self._parts)
 
     @cached_property
     def _joint(self) -> JointSearch | None:
-        if self._splits and self._strata > _MOST_STRATA_FOR_JOINT:
+        if self._splits and self._strata > _MOST_STRATA_FOR_JOINT * (1 + self._several):
             return None
         return JointSearch(self._parts, self.gap) if fits_whole(self.state.grid) else None
 
@@ -116,7 +121,7 @@ class Batch:
 
     def _descend(self, joint: JointSearch, run: Run) -> None:
         """With several constraints or no repair yet, fixing one factor seldom gives a repair."""
-        needy = np.isinf(self.costs) | (len(self.state.grid.constraints) > 1)
+        needy = np.isinf(self.costs) | self._several
         for owner in np.flatnonzero(
             joint.search.unfinished & joint.search.visited & needy
         ).tolist():
@@ -133,13 +138,17 @@ class Batch:
             self._priced[block] = PricedSearch(self._parts.only(block), self.gap, run)
         before = self._priced_work(block)
         self._priced[block].advance(run)
-        if self._joint is not None:
-            cost, own, best = (
-                self.costs[block],
-                self._joint.bounds[block],
-                self._parts.bounds[block],
-            )
-            share = _JOINT_SHARE / self._strata**2
-            if self._joint.search.work > _PATIENCE and cost - own > _BEHIND * (cost - best):
-                share /= _BEHIND
-            self._credit += share * (self._priced_work(block) - before)
+        self._credit += self._joint_share(block) * (self._priced_work(block) - before)
+
+    def _joint_share(self, block: int) -> float:
+        """The single tree's work for each unit of branch and price's."""
+        if self._joint is None:
+            return 0.0
+        share = _JOINT_SHARE / self._strata**2
+        own, other = self.costs[block] - np.array(
+            [self._joint.bounds[block], self._priced[block].bound]
+        )
+        if own < other:
+            return max(share, _SHARE_IF_AHEAD * self._several)
+        behind = self._joint.search.work > _PATIENCE and own > _BEHIND * other
+        return share / _BEHIND if behind else share

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exactrepair.core.arrays import Floats, divide
+from exactrepair.core.arrays import Floats, Ints, divide, sum_by
 from exactrepair.solvers.exact.master import Master, Mixture
 
-_WEIGHT_OF_THE_MASS = 0.1  # a split of the mass leaves both factors' shapes free, and gains little
+_TOWARDS_THE_MIDDLE = 0.35  # of the mixed values' range, from their mean
 _UNPRICED = 1e-4  # in dearest moves: a covariance that saves nothing here may at other prices
 _LEAST_COVARIANCE = 1e-20  # less is rounding
 
@@ -19,10 +19,14 @@ class Split(NamedTuple):
     factor: int
     at: float
 
-    def parts(self, boxes: Floats) -> tuple[Floats, Floats]:
-        """The ranges of all factors in the lower and in the upper part."""
+    def parts(self, boxes: Floats, numbers: Ints) -> tuple[Floats, Floats]:
+        """The ranges of all factors in the lower and in the upper part.
+
+        Factors that have the same entry in ``numbers`` are one, and are cut together.
+        """
         lower, upper = boxes.copy(), boxes.copy()
-        lower[self.stratum, 1, self.factor] = upper[self.stratum, 0, self.factor] = self.at
+        same = numbers == numbers[self.stratum, self.factor]
+        lower[:, 1][same] = upper[:, 0][same] = self.at
         return lower, upper
 
 
@@ -30,33 +34,34 @@ def choose_split(master: Master, mixture: Mixture, prices: Floats | None = None)
     """The factor that explains most of what a mixture saves, and a point.
 
     The covariance of a and b over a stratum's mixed repairs is all that keeps it from being a
-    repair. At transport ``prices`` W, shaped (z, x, y), it saves ``-Σ W Cov(a, b)``, and a factor g
-    explains the part ``Cov(a, g) Cov(g, b) / Var(g)`` of the covariance. Without prices, each
-    covariance counts alike. A small power of the factor's own spread picks the side.
+    repair. At the transport ``prices`` W of the flat cells it saves ``-Σ W Cov(a, b)``, and a
+    factor g explains the part ``Cov(a, g) Cov(g, b) / Var(g)`` of each covariance. Without prices,
+    all count alike. A small power of the factor's own spread picks the side.
     """
-    template, on_y, nx = master.strata.template, master.strata.on_y, master.strata.levels
-    owners, best, split = master.known.owners[mixture.used], _LEAST_COVARIANCE, None
-    mass = template.program.strata[0, 2] - template.factors.start
+    strata, owners = master.strata, master.known.owners[mixture.used]
+    on_y, numbers, (a, b, cell) = strata.on_y, strata.numbers, strata.products
+    scores, points = np.zeros((2, *numbers.shape))
     for stratum in np.flatnonzero(np.bincount(owners) > 1).tolist():
-        own = owners == stratum
-        factors, weights = master.known.factors[mixture.used[own]], mixture.weights[own]
-        held = weights * np.maximum(factors[:, mass], 0.0)
+        used, weights = mixture.used[owners == stratum], mixture.weights[owners == stratum]
+        factors = master.known.factors[used]
+        held = weights * np.maximum(master.known.q[used].sum(axis=1), 0.0)
         if held.sum() <= 0:
             continue
         mean = np.where(on_y, weights @ factors, held @ factors / held.sum())
-        away, score = factors - mean, np.zeros(len(on_y))
-        covariance = np.abs((away[:, ~on_y].T * weights) @ factors[:, on_y])
+        away = factors - mean
         spread = np.where(on_y, weights @ np.abs(away), held @ np.abs(away)) / held.sum()
-        score[~on_y], score[on_y] = covariance.sum(axis=1), covariance.sum(axis=0)
-        score[mass] *= _WEIGHT_OF_THE_MASS
+        moments = (away.T * weights) @ away
+        explained = divide(moments[:, a] * moments[:, b], moments.diagonal()[:, None])
+        score = np.abs(explained).sum(axis=1)
         if prices is not None:
-            moments = (away.T * weights) @ away
-            saved = -((moments[:, :nx] @ prices[stratum]) * moments[:, nx:mass]).sum(axis=1)
-            explained = divide(np.maximum(saved, 0.0), moments.diagonal())
-            score = explained + _UNPRICED * score
-        score *= master.mass[stratum] * spread**0.25 * (spread > 1e-12)
-        if score.max() > best:
-            factor, best = int(score.argmax()), score.max()
-            middle = (factors[:, factor].min() + factors[:, factor].max()) / 2
-            split = Split(stratum, factor, (mean[factor] + middle) / 2)
-    return split
+            saved = -explained @ np.append(prices[strata.cells[stratum]], 0.0)[cell]
+            score = np.maximum(saved, 0.0) + _UNPRICED * score
+        scores[stratum] = score * master.mass[stratum] * spread**0.25 * (spread > 1e-12)
+        middle = (factors.min(axis=0) + factors.max(axis=0)) / 2
+        points[stratum] = mean + _TOWARDS_THE_MIDDLE * (middle - mean)
+    totals = sum_by(numbers.ravel() + 1, scores.ravel())[1:]
+    if totals.max() <= _LEAST_COVARIANCE:
+        return None
+    same = numbers == totals.argmax()
+    stratum, factor = np.unravel_index((scores * same).argmax(), same.shape)
+    return Split(int(stratum), int(factor), np.average(points[same], weights=scores[same]))

@@ -17,7 +17,7 @@ from exactrepair.solvers.exact.strata import PricedStrata
 
 # Prices are in units of the dearest move within a stratum. This group was set by trials on seven
 # tables of 2 to 17 strata, seeded and published; no other value tried was clearly better.
-_FIRST_STIFFNESS, _STIFFNESS_AFTER_A_FALL = 1.0, 0.05
+_FIRST_STIFFNESS, _STIFFNESS_AFTER_A_FALL = 0.4, 0.05
 _PRECISION = 0.35  # the error allowed, as a share of the distance to the cutoff
 _MARGIN_LEFT = 0.15  # past the cutoff, steps go on while they promise this share of the margin
 _REACH = 0.05  # of a descent's first box, at most
@@ -32,12 +32,13 @@ _AMPLE = 1.05  # of the cutoff: such a node's Lagrangian would rise for ever
 # other work has taken this many times as long. A node that will be split gets one if the gap that
 # it inherited is this many times its own, and this many times the smallest error that matters.
 _ROOT_PATIENCE, _STALENESS, _NOTICEABLE = 4, 3, 500
-# A long run may well end at its limit. It bounds a node that halves its gap, or gains this share.
+# A long run may well end at its limit. It bounds a node if that takes less than the node took so
+# far, or halves its gap, or gains this share of the cost.
 _LONG_RUN, _LARGE_GAIN, _SLIGHT = 4_000_000_000, 0.03, 100
 _LEAST_SEARCH_WORK = 300_000_000  # a root that closes within a second needs no such bound
 _LP_WORK = 3_000_000  # a warm solve of the master, and the Python around it
 _CHEAP_SEARCH = 3 * _LP_WORK  # narrow strata are priced exactly, which saves more steps than this
-_DESCENTS_A_SEARCH = 6  # so are many small ones, where a search costs only a few descents
+_DESCENTS_A_SEARCH = 4  # so are many small ones, where a search costs only a few descents
 _serial = itertools.count()
 
 
@@ -79,7 +80,7 @@ class ColumnGeneration:
 
     def __init__(self, strata: PricedStrata) -> None:
         self.strata, self.master = strata, Master(strata)
-        self.work = self.nodes = self._descent_work = 0
+        self.work = self.nodes = self._descent_work = self._begun = 0
         self._search_work, self._proved = np.inf, np.zeros(0)
         self._bound_due = _ROOT_PATIENCE * _LEAST_SEARCH_WORK
 
@@ -90,7 +91,7 @@ class ColumnGeneration:
         """
         aim, radius, stiffness = goal.cutoff(None), _FIRST_RADIUS, _FIRST_STIFFNESS
         self.master.restrict(node.boxes, node.prices)
-        self._proved = node.prices
+        self._proved, self._begun = node.prices, self.work
         if self.master.least(node.prices).max() >= UNSERVED:
             self._search(node, node.prices, 0.02 * aim, lambda fall: fall > 0, run)
         while node.bound < aim and (step := self._solve(node, radius, stiffness, run)):
@@ -122,7 +123,9 @@ class ColumnGeneration:
         """Whether a node's own gap is so far below the one that it inherited as to need proving."""
         if self.work < _LONG_RUN:
             return inherited > max(_STALENESS * own, _NOTICEABLE * goal.least)
-        return inherited - own > min(own, _LARGE_GAIN * goal.cutoff(None)) + _SLIGHT * goal.least
+        cheap = self._search_work < self.work - self._begun
+        gain = min(own, _LARGE_GAIN * goal.cutoff(None)) + _SLIGHT * goal.least
+        return cheap or inherited - own > gain
 
     def _may_be_empty(self, mixture: Mixture, aim: float) -> bool:
         """Whether an imbalance is worth pricing out: no incumbent is near, or nothing splits."""
@@ -196,7 +199,7 @@ class ColumnGeneration:
             saved = (least - search.best) * search.found
             search.loosen(_PRECISION * saved * (least < UNSERVED))
             late = not due and search.work > _GRACE * self._descent_work
-            if search.done or run.over or (late and is_enough(master.mass @ saved)):
+            if search.done or run.over or (late and is_enough(float(master.mass @ saved))):
                 break
             search.advance(run)
         self._collect(search, owners)

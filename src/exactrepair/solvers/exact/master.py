@@ -15,6 +15,7 @@ UNSERVED = 1e3
 
 # The distances from the centre at which the penalty on a price steepens, as a parabola would.
 _KNOTS = np.array([0.0, 0.002, 0.008, 0.03, 0.12, 0.5])
+_TIE_VOLUME = 1.5  # in the masses that the tied factors divide; tuned on seeded chains
 _NOISE = 1e-12
 _REPAIRS_A_CELL = 3  # that a node starts with; a basis holds about one
 
@@ -41,11 +42,12 @@ class Mixture(NamedTuple):
 class Repairs(NamedTuple):
     """Repairs of single strata, one a row, per unit of the stratum's mass.
 
-    ``costs`` are those of the stratum's own moves, and ``rules`` the changes in the rules' rows.
+    ``costs`` are those of the stratum's own moves; ``rules`` also holds the ties' terms.
     """
 
     owners: Ints
     factors: Floats
+    q: Floats
     costs: Floats
     exports: Floats
     imports: Floats
@@ -61,7 +63,13 @@ class Repairs(NamedTuple):
             strata.rule_changes(owners, points),
         )
         kept = (np.where(np.abs(part) > _NOISE, part, 0.0) for part in terms)
-        return cls(owners, points[:, strata.template.factors].copy(), costs, *kept)
+        return cls(
+            owners,
+            points[:, strata.template.factors].copy(),
+            points[:, strata.template.cells],
+            costs,
+            *kept,
+        )
 
     def take(self, chosen: Bools) -> "Repairs":
         return Repairs._make(part[chosen] for part in self)
@@ -83,7 +91,7 @@ class Repairs(NamedTuple):
 
 
 class Master:
-    """Rows: the routes' nodes, one a stratum, then the rules. The mean stratum has mass 1.
+    """Rows: the routes' nodes, one a stratum, the rules and the ties. The mean stratum has mass 1.
 
     Attributes
     ----------
@@ -92,13 +100,13 @@ class Master:
     """
 
     def __init__(self, strata: PricedStrata) -> None:
-        self.strata, self.mass = strata, strata.unit / strata.unit.mean()
-        routes, rules, program = strata.routes, strata.rules, ProgramBuilder()
+        self.strata, self.mass = strata, strata.mass
+        routes, program = strata.routes, ProgramBuilder()
         self.known = self._aside = Repairs.of(strata, np.arange(0), strata.constants[:0])
         self._inside = np.zeros(0, dtype=bool)
-        nodes, limits = program.equations(routes.nodes), np.array([rules.lower, rules.upper])
+        nodes, limits = program.equations(routes.nodes), strata.limits
         self._convexity = program.equations(len(self.mass), self.mass)
-        self._rules = program.rows(len(rules.lower), *limits / strata.unit.mean())
+        self._rules = program.rows(limits.shape[1], *limits / strata.unit.mean())
         self._priced = np.append(nodes[routes.ports : 2 * routes.ports], self._rules)
         self._edges = program.variables((2, len(_KNOTS), len(self._priced)))
         program.add(self._priced, self._edges, np.array([1.0, -1.0])[:, None, None])
@@ -114,7 +122,9 @@ class Master:
         )
         traded = sum_by(routes.port.ravel(), held.ravel(), routes.ports)
         typical = self.mass.sum() / max(routes.ports, 1)
-        self._volume = np.append(traded + typical, np.full(len(self._rules), self.mass.sum() / 3))
+        ruled = np.full(len(strata.rules.lower), self.mass.sum() / 3)
+        tied = np.full(len(strata.ties.factor), _TIE_VOLUME * strata.ties.weight)
+        self._volume = np.concatenate([traded + typical, ruled, tied])
 
     def add(self, owners: Ints, points: Floats) -> None:
         """Add repairs, given as the values of their strata's expressions."""

@@ -1,4 +1,4 @@
-"""Branch and price, for one subproblem whose strata exchange mass or share rules.
+"""Branch and price, for one subproblem whose strata exchange mass, or share rules or factors.
 
 At the master's optimum only a few strata mix several repairs, so only those are ever split.
 """
@@ -8,15 +8,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from exactrepair.core.arrays import Floats
+from exactrepair.core.arrays import Floats, Ints, sum_by
 from exactrepair.core.run import Run
-from exactrepair.proofs.records import ProofNode, Score, Tree, Variables
+from exactrepair.proofs.records import ProofNode, Score, Tree
 from exactrepair.solvers.descent import descend
 from exactrepair.solvers.exact.branching import Split, choose_split
 from exactrepair.solvers.exact.columns import ColumnGeneration, NodeGoal, PriceNode
+from exactrepair.solvers.exact.division import divided
 from exactrepair.solvers.exact.master import Mixture
 from exactrepair.solvers.exact.parts import Subproblems
-from exactrepair.solvers.exact.program import narrow_first
 from exactrepair.solvers.exact.strata import split_strata
 from exactrepair.transport.factored import Factored
 from exactrepair.transport.finish import CheapestFlow, Flow, flow_plan
@@ -30,34 +30,35 @@ _WORK_BEFORE_DESCENT = 150_000_000  # about what a descent takes on a few hundre
 
 
 class PricedSearch:
-    """The open nodes of one subproblem. Bounds on them are in the master's units."""
+    """The open nodes of one subproblem. Only ``bound`` is in the problem's units of cost."""
 
     def __init__(self, part: Subproblems, gap: float, run: Run) -> None:
-        self.part, self.gap, self._grid = part, gap, part.grid()
-        self._layout = narrow_first(self._grid.layouts[0])
+        division = divided(part.grid())
+        assert division is not None
+        self.part, self.gap, self._grid = part, gap, division.stated
+        self.bound = 0.0
         self._model: Factored | None = None
         self._prices: Floats | None = None
         if self._grid.p.size <= _MOST_CELLS_TO_COMPLETE:
-            self._model = Factored(self._grid, network(self._grid), [self._layout])
+            self._model = Factored(self._grid, network(self._grid), self._grid.layouts)
         if part.costs[0] == np.inf:
-            self._complete(self._layout.factors(self._grid.p)[0], run)
-        strata = split_strata(self._grid, self._best, run.proof)
+            self._complete(self._grid.p, run)
+        strata = split_strata(part.grid(), self._best, run.proof)
         self._generator, self._unit = ColumnGeneration(strata), strata.scale * strata.unit.mean()
         self._unsplit, self._nodes, self._descent_due = np.inf, 0, _WORK_BEFORE_DESCENT
-        self._variables = Variables(self._grid, (self._layout,), 1.0)
         prices = np.full(strata.routes.ports, 0.5 * min(strata.routes.cheapest, 1.0))
-        prices = np.pad(prices, (0, len(strata.rules.lower)))
+        prices = np.pad(prices, (0, strata.limits.shape[1]))
         self._open = [
             PriceNode(0.0, strata.domains[:, :, strata.template.factors], prices, ProofNode())
         ]
         if run.proof:
             first = strata.template.factors.start
             self._open[0].proof.steps += [
-                Score(int(self._variables.a(z, like - first)), weights)
+                Score(int(strata.whole.a(z, like - first)), weights)
                 for z in range(len(strata.unit))
                 for like, weights in strata.template.scores
             ]
-        part.state.records.append(Tree(self._variables, self._open[0].proof))
+        part.state.records.append(Tree(strata.whole, self._open[0].proof))
 
     @property
     def work(self) -> int:
@@ -101,7 +102,8 @@ class PricedSearch:
 
     def _prove(self, *busy: PriceNode) -> None:
         lowest = min(self._cutoff, self._unsplit, *(one.bound for one in (*busy, *self._open[:1])))
-        self.part.prove(np.array([lowest * self._unit]), root=self._nodes <= 1)
+        self.bound = lowest * self._unit
+        self.part.prove(np.array([self.bound]), root=self._nodes <= 1)
 
     @property
     def _best(self) -> float:
@@ -111,45 +113,36 @@ class PricedSearch:
     def _cutoff(self) -> float:
         return self._best * (1 - self.gap) / self._unit
 
-    def _mixed(self, mixture: Mixture) -> tuple[Floats, Floats]:
-        """The factors a and b of the repairs in a mixture; b is weighted, in the problem's mass."""
-        master, nx, ny = self._generator.master, self._layout.nx, self._layout.ny
-        factors, unit = (
-            master.known.factors[mixture.used],
-            master.strata.unit[master.known.owners[mixture.used]],
-        )
-        return factors[:, :nx], factors[:, nx : nx + ny] * (mixture.weights * unit)[:, None]
-
-    def _table(self, mixture: Mixture) -> Floats:
-        """The mixture's Q, over the flat cells."""
-        (a, b), layout = self._mixed(mixture), self._layout
-        table = np.zeros((layout.nz, layout.nx, layout.ny))
-        np.add.at(
-            table, self._generator.master.known.owners[mixture.used], a[:, :, None] * b[:, None]
-        )
-        return table.ravel()[layout.index]
+    def _table(self, used: Ints, weights: Floats) -> Floats:
+        """The Q of a mixture of known repairs, over the flat cells."""
+        known, strata = self._generator.master.known, self._generator.strata
+        owners = known.owners[used]
+        q = np.maximum(known.q[used], 0.0) * (weights * strata.unit[owners])[:, None]
+        return sum_by(strata.cells[owners].ravel(), q.ravel(), strata.cells.size)
 
     def _round(self, mixture: Mixture, run: Run) -> None:
-        """Complete each stratum's heaviest factor a, and its mean one, which may keep the rules."""
-        (a, b), mean = self._mixed(mixture), self._layout.factors(self._table(mixture))[0]
-        order, heaviest = np.argsort(b.sum(axis=1)), mean.copy()
-        heaviest[self._generator.master.known.owners[mixture.used][order]] = a[order]
-        self._complete(heaviest, run)
+        """Complete each stratum's heaviest repair, and its mean one, which may keep the rules."""
+        known, (used, weights) = self._generator.master.known, mixture[1:3]
+        order = np.argsort(-weights * known.q[used].sum(axis=1))
+        heaviest = order[np.unique(known.owners[used[order]], return_index=True)[1]]
+        self._complete(self._table(used[heaviest], weights[heaviest]), run)
         if self._grid.p.size <= _MOST_CELLS_TO_COMPLETE_TWICE or self._grid.coupled:
-            self._complete(mean, run)
+            self._complete(self._table(used, weights), run)
 
-    def _complete(self, a: Floats, run: Run) -> None:
-        """Offer the cheapest repair that has the factors ``a``, and keep its transport prices."""
+    def _complete(self, q: Floats, run: Run) -> None:
+        """Offer the cheapest repair that has the factors a of ``q``, and keep its prices."""
         if self._model is not None:
             best = CheapestFlow(self._model)
-            point = best.complete(a, run)
-            self._prices = None if point is None else point.prices.reshape(*a.shape, -1)
+            point = best.complete(self._model.factor(q), run)
+            self._prices = None if point is None else point.prices
             self._offer(best.flow())
 
     def _descend(self, mixture: Mixture, run: Run) -> None:
         """Where a side is partly fixed, few factors admit a repair, and descent must find them."""
         if self._grid.p.size <= _MOST_CELLS_TO_DESCEND:
-            self._offer(descend(self._grid, self._table(mixture), run.share(0.3)))
+            self._offer(
+                descend(self._grid, self._table(mixture.used, mixture.weights), run.share(0.3))
+            )
 
     def _offer(self, flow: Flow | None) -> None:
         if self._model and flow and flow.cost < self.part.costs[0]:
@@ -158,19 +151,12 @@ class PricedSearch:
     def _open_again(self, node: PriceNode, split: Split | None, cheaper: bool, run: Run) -> None:
         """Split a node, or keep it whole to be bounded again, or give up on it."""
         if split is not None:
-            proofs = node.proof.split(*self._in_proof(split))
-            for boxes, proof in zip(split.parts(node.boxes), proofs, strict=True):
+            (stratum, factor, at), strata = split, self._generator.strata
+            at *= strata.unit[stratum] if strata.on_y[factor] else 1.0
+            proofs = node.proof.split(int(strata.numbers[stratum, factor]), at)
+            for boxes, proof in zip(split.parts(node.boxes, strata.numbers), proofs, strict=True):
                 heapq.heappush(self._open, PriceNode(node.bound, boxes, node.prices, proof, False))
         elif run.over or cheaper or not node.thorough:
             heapq.heappush(self._open, replace(node, thorough=True))
         else:
             self._unsplit = min(self._unsplit, node.bound)
-
-    def _in_proof(self, split: Split) -> tuple[int, float]:
-        """A split's variable and value, as `Variables` numbers and scales them."""
-        (stratum, factor, at), strata = split, self._generator.strata
-        scores, plain = len(strata.template.scores), self._layout.nx + self._layout.ny + 2
-        variable = int(self._variables.a(stratum, factor))
-        if factor >= plain:
-            variable = self._variables.count + stratum * scores + factor - plain
-        return variable, at * (strata.unit[stratum] if strata.on_y[factor] else 1.0)

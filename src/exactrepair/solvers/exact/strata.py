@@ -1,25 +1,30 @@
 """A subproblem as separate strata, by Lagrangian relaxation.
 
-Strata meet only in the mass that moves between them, and in the side rules. With prices on both
-they are independent, and the sum of their least priced costs is a lower bound.
+Strata meet only in the mass that moves between them, in the side rules, and in the factors that
+further constraints tie together. With prices on all of these they are independent, and the sum of
+their least priced costs is a lower bound.
 """
 
-import math
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from exactrepair.core.arrays import Bools, Floats, Ints, sum_by
-from exactrepair.core.grid import Grid, Layout
+from exactrepair.core.grid import Grid
 from exactrepair.proofs.records import Prices, Tree, Variables
 from exactrepair.solvers.exact.certificate import Transcript
+from exactrepair.solvers.exact.division import (
+    Ties,
+    divided,
+    outer_numbers,
+    stratum_layout,
+)
 from exactrepair.solvers.exact.program import (
     OUTSIDE,
     Losses,
     Template,
     fits,
-    narrow_first,
     ordered_sides,
     template,
 )
@@ -38,10 +43,14 @@ class PricedStrata:
 
     Where Z may change, the template's last arcs are one export and then one import a cell. A
     vector of prices holds one for each port's imports, then a multiplier for each row of the rules:
-    positive on its lower limit, negative on its upper one.
+    positive on its lower limit, negative on its upper one. Last comes one for each of the ``ties``.
 
     Attributes
     ----------
+    grid
+        The subproblem, under its `Division.local` constraints.
+    whole, numbers
+        The factors of its stated constraints, and the `outer_numbers` of each stratum's among them.
     cells, counted
         Each stratum's flat cells, and the places among them that have `Losses`.
     rules
@@ -49,6 +58,9 @@ class PricedStrata:
     """
 
     grid: Grid
+    whole: Variables
+    numbers: Ints
+    ties: Ties
     template: Template
     routes: Routes
     rules: RuleRows
@@ -80,7 +92,29 @@ class PricedStrata:
     def on_y(self) -> Bools:
         """Whether each factor is a sum of b."""
         program = self.template.program
-        return np.asarray(program.scales[self.template.factors] == program.strata[0, 2])
+        return np.isin(program.scales[self.template.factors], program.strata[:, 2])
+
+    @cached_property
+    def products(self) -> tuple[Ints, Ints, Ints]:
+        """The two factors of each entry of a stratum's tables, and its cell; -1 for a sum."""
+        template = self.template
+        products = template.program.products
+        entries = products[:, 1:3].max(axis=1) < template.variables - len(template.scores)
+        q, a, b = products[entries & (products[:, 3] >= 0), :3].T
+        cell = np.where(np.isin(q, template.cells), q - template.cells[0], -1)
+        return a - template.factors.start, b - template.factors.start, cell
+
+    @cached_property
+    def mass(self) -> Floats:
+        """Each stratum's unit, as a share of the mean one."""
+        return np.asarray(self.unit / self.unit.mean())
+
+    @cached_property
+    def limits(self) -> Floats:
+        """The lower and the upper limit of each row of the rules, and then of each tie."""
+        return np.hstack(
+            [[self.rules.lower, self.rules.upper], np.zeros((2, len(self.ties.factor)))]
+        )
 
     def valid(self, prices: Floats) -> tuple[Floats, Floats, Floats, float]:
         """Export prices, import prices and multipliers that give a bound, near these prices.
@@ -91,7 +125,7 @@ class PricedStrata:
             if len(self._valid) > _PRICES_KEPT:
                 self._valid.clear()
             imports, multipliers = prices[: self.routes.ports], prices[self.routes.ports :]
-            limit = np.where(multipliers > 0, self.rules.lower, self.rules.upper)
+            limit = np.where(multipliers > 0, self.limits[0], self.limits[1])
             multipliers, limit = (np.where(np.isfinite(limit), x, 0) for x in (multipliers, limit))
             self._valid[key] = *self.routes.prices(imports), multipliers, multipliers @ limit
         return self._valid[key]
@@ -101,8 +135,12 @@ class PricedStrata:
         costs, (exports, imports, multipliers, _) = self.costs.copy(), self.valid(prices)
         costs[:, self.exports] = exports[self.routes.port]
         costs[:, self.imports] = imports[self.routes.port]
-        if len(multipliers):
-            on_q, on_stays, _ = self.rules.priced(-multipliers, self.cells.size)
+        rules = len(self.rules.lower)
+        if len(self.ties.factor):
+            tied = self.ties.priced(multipliers[rules:], self.numbers.shape)
+            costs[:, self.template.factors] += tied / self.mass[:, None]
+        if rules:
+            on_q, on_stays, _ = self.rules.priced(-multipliers[:rules], self.cells.size)
             costs += on_q[self.cells] @ self.template.changes
             costs[:, self.template.losses] -= on_stays[self.cells[:, self.counted]]
         return costs
@@ -110,6 +148,7 @@ class PricedStrata:
     def proof(self, prices: Floats, transcript: Transcript) -> Prices:
         """The record of the bound that a search of every stratum gave at these prices."""
         (_, imports, multipliers, _), grid, cells = self.valid(prices), self.grid, self.cells
+        multipliers, tied = np.split(multipliers, [len(self.rules.lower)])
         arriving = np.zeros(cells.size)
         if len(imports):
             entering = np.where(np.isinf(self.routes.distances[1]), _NEVER, self.scale * imports)
@@ -120,16 +159,19 @@ class PricedStrata:
             roots = transcript.roots(
                 self.scale, self.scale * unmoved[cells].sum(axis=1) / self.unit
             )
-            layouts = (narrow_first(grid.layouts[0]),)
+            stated = self.whole.grid.constraints
             return [
-                Tree(Variables(grid, layouts, self.unit[z], z), root)
+                Tree(Variables(grid, grid.layouts, self.unit[z], z, stated), root)
                 for z, root in enumerate(roots)
             ]
 
-        return Prices(arriving, trees, self.scale * multipliers)
+        if not len(tied):
+            return Prices(arriving, trees, self.scale * multipliers)
+        tilts = self.scale * self.unit.mean() * self.ties.priced(tied, self.numbers.shape)
+        return Prices(arriving, trees, self.scale * multipliers, (self.numbers, tilts))
 
     def rule_changes(self, owners: Ints, points: Floats) -> Floats:
-        """How far repairs of these strata move each row of the rules, per unit of mass."""
+        """How far repairs of these strata move each row of `limits`, per unit of mass."""
         q = points[:, : self.template.variables] @ self.template.changes.T
         stays = np.zeros_like(q)
         stays[:, self.counted] = -points[:, self.template.losses]
@@ -137,7 +179,8 @@ class PricedStrata:
         for kind, row, weight in self._terms:
             terms = weight[owners] * (stays if kind else q)
             np.add.at(changes, (np.arange(len(owners))[:, None], row[owners]), terms)
-        return changes
+        tied = self.ties.terms(owners, points[:, self.template.factors]) / self.mass[owners, None]
+        return np.hstack([changes, tied])
 
     @cached_property
     def _terms(self) -> list[tuple[bool, Ints, Floats]]:
@@ -152,16 +195,11 @@ class PricedStrata:
         return found
 
 
-def count_strata(grid: Grid) -> int:
-    """The strata of the first constraint in each of the grid's subproblems."""
-    given = grid.constraints[0].given
-    return math.prod(grid.p.shape[axis] for axis in (given if grid.coupled else given[1:]))
-
-
 def can_split(grid: Grid) -> bool:
-    """Whether a subproblem is several strata of one constraint, each small enough to search."""
-    if len(grid.constraints) > 1 or count_strata(grid) == 1:
+    """Whether a subproblem is several strata of a constraint, each small enough to search."""
+    if (found := divided(grid)) is None:
         return False
+    grid = found.local
     within, by_column = _within(grid), _by_column(grid)
     small = fits(grid, grid.structure.levels(within), within, by_column)
     return small and (by_column or _has_few_routes(grid))
@@ -185,18 +223,18 @@ def _by_column(grid: Grid) -> bool:
 
 def split_strata(block: Grid, ceiling: float, proof: bool = False) -> PricedStrata:
     """The strata of one subproblem, for repairs that cost at most ``ceiling``."""
-    layout, by_column = (
-        narrow_first(block.layouts[0]),
-        _by_column(block) or (proof and block.separable),
-    )
+    division = divided(block)
+    assert division is not None
+    block = division.local
+    layout, by_column = block.layouts[0], _by_column(block) or (proof and block.separable)
     cells = np.lexsort((block.index_over(_within(block))[0], layout.z)).reshape(layout.nz, -1)
     ways, p = routes(block, cells, by_column), block.p.ravel()[cells]
     inner, inner_costs, entry = _inner_network(block, cells, by_column)
     rules, counted = _rules(block, cells)
-    x, y = layout.x[cells[0]], layout.y[cells[0]]
     net = _open_up(inner, entry) if ways.ports else inner
-    layouts = [Layout(x, y, 0 * x, layout.nx, layout.ny, 1)]
-    ordered = ordered_sides(block, layouts, cells[0], _within(block), by_column)
+    layouts = [stratum_layout(one, cells[0]) for one in block.layouts]
+    alone = len(layouts) == 1
+    ordered = ordered_sides(block, layouts, cells[0], _within(block), by_column) if alone else []
     shape = template(net, layouts, Losses(counted, not by_column), None, ordered)
     exists = np.isfinite(inner_costs)
     scale = max(inner_costs[exists].max(initial=0.0), np.nan_to_num(ways.cheapest, posinf=0)) or 1.0
@@ -208,14 +246,30 @@ def split_strata(block: Grid, ceiling: float, proof: bool = False) -> PricedStra
     domains = np.tile(shape.ranges, (len(p), 1, 1))
     upper = np.hstack([exists * most, exports, imports]) / unit[:, None]
     domains[:, 1, : upper.shape[1]] = upper
-    domains[:, 1, np.flatnonzero(shape.program.scales == mass)] = most / unit[:, None]
+    domains[:, 1, np.flatnonzero(np.isin(shape.program.scales, shape.program.strata[:, 2]))] = (
+        most / unit[:, None]
+    )
     if not ways.ports:
         domains[:, 0, mass] = domains[:, 1, mass]
     if block.allowed is not None:
         domains[:, 1, shape.cells] = np.asarray(block.room)[cells]
     programs = shape.constants(p / unit[:, None]), costs, domains
+    numbers = outer_numbers(division, cells, len(shape.scores))
+    occupied = np.flatnonzero(p.any(axis=1) & (not alone))
+    ties = Ties.of(numbers, occupied, 1 / max(one.nz for one in layouts))
     return PricedStrata(
-        block, shape, ways.scaled(scale), rules, cells, counted, unit, scale, *programs
+        block,
+        division.variables,
+        numbers,
+        ties,
+        shape,
+        ways.scaled(scale),
+        rules,
+        cells,
+        counted,
+        unit,
+        scale,
+        *programs,
     )
 
 

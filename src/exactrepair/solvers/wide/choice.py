@@ -5,6 +5,8 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from exactrepair.core.arrays import Floats
 from exactrepair.core.grid import Grid
 from exactrepair.core.problem import CellProblem
@@ -12,6 +14,9 @@ from exactrepair.core.run import Run
 from exactrepair.solvers.exact.state import SearchState
 from exactrepair.solvers.wide.coarse import coarse_shape
 from exactrepair.transport.network import arcs_per_cell
+
+FEWEST_KNOTS = 3
+"""Of a column in a coarse copy."""
 
 # Below these sizes the compiled search is the faster, on seeded dense tables.
 _FEWEST_CELLS_FOR_A_RATIO = 60
@@ -22,6 +27,7 @@ _COARSE_CELLS = (120, 400, 1_500)  # the first reaches a few percent on crimtab 
 _MOST_LEVELS_FOR_SCORES = 1_500  # a node's rows take memory as the square of this
 _MOST_ARCS = 700_000  # from here, the first few linear programs take most of a minute
 _MOST_ARCS_AT_ONCE = 2_000_000  # in the programs of all the blocks that take turns
+_MOST_BLOCKS_FOR_ONE_CONSTRAINT = 10  # more blocks need all the time for their own searches
 _GAP_FOR_PIECES = 0.01  # the piecewise linear bound seldom gets nearer than this
 
 
@@ -33,18 +39,13 @@ def has_one_ratio(grid: Grid) -> bool:
 
 def long_columns(problem: CellProblem) -> dict[int, Floats]:
     """The positions of each column that a coarse copy can thin out: no stratum may depend on it."""
-    given = {axis for axes in problem.axes for axis in axes.given}
-    costs = {axis: problem.cost.columns[axis] for axis in problem.changing if axis not in given}
-    return {
-        axis: cost.values
-        for axis, cost in costs.items()
-        if problem.cost.separable
-        and cost
-        and cost.built_in.is_additive
-        and cost.values is not None
-        and cost.size > 3
-        and cost.values[0] < cost.values[-1]
-    }
+    given, found = {axis for axes in problem.axes for axis in axes.given}, {}
+    for axis, cost in enumerate(problem.cost.columns if problem.cost.separable else ()):
+        if cost and cost.is_built_in and cost.is_additive and axis not in given:
+            assert cost.values is not None
+            if cost.size > FEWEST_KNOTS and np.ptp(cost.values) > 0:
+                found[axis] = cost.values
+    return found
 
 
 def single_constraints(problem: CellProblem) -> list[CellProblem]:
@@ -54,6 +55,8 @@ def single_constraints(problem: CellProblem) -> list[CellProblem]:
     """
     given = {axis for axes in problem.axes for axis in axes.given}
     if len(problem.constraints) == 1 or any(problem.columns[axis].has_empty for axis in given):
+        return []
+    if problem.structure.levels(problem.structure.split) > _MOST_BLOCKS_FOR_ONE_CONSTRAINT:
         return []
     alone = (replace(problem, constraints=(one,)) for one in problem.constraints)
     return [one for one in alone if not one.structure.is_linear]
@@ -138,6 +141,7 @@ def _trades_unevenly(grid: Grid) -> bool:
     axes = grid.constraints[0]
     moves = [move for axis in axes.given if (move := grid.moves[axis])]
     plain = grid.separable and not grid.coupled and len(axes.all) == grid.p.ndim
+    plain &= len(grid.constraints) == 1
     uneven = len(moves) > 1 or not all(move.is_uniform for move in moves)
     return plain and uneven and _narrow_side(grid) == 2 and can_split(grid)
 

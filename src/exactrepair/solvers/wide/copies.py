@@ -21,15 +21,16 @@ from exactrepair.proofs.records import CoarseCopy
 from exactrepair.solvers.exact.batch import in_batches, searchable
 from exactrepair.solvers.exact.kernel import compiled_within
 from exactrepair.solvers.exact.state import SearchState
-from exactrepair.solvers.wide.choice import long_columns, single_constraints
+from exactrepair.solvers.wide.choice import FEWEST_KNOTS, long_columns, single_constraints
 from exactrepair.solvers.wide.coarse import choose_knots
 from exactrepair.transport.finish import finish
 
 # Set on crimtab and on seeded smooth tables. A search takes a few times as long as the one before.
-_FEWEST_KNOTS, _GROWTH = 3, 1.2
+_GROWTH = 1.2  # in cells, from one copy to the next
 _LARGEST_SHARE = 0.7  # of the problem's cells: a finer copy is no easier than the problem itself
 _MOST_CELLS = 1_000_000  # in all of a copy's blocks, whose searches are in memory together
 _MOST_CELLS_FOR_SUMS = 300  # in a stratum; the search of a larger one has no cumulative sums
+_LARGEST_BLOCK_TO_START = 1_000  # from the best repair's image, which takes a linear program
 _PRECISION = 0.15  # the gap left in a copy, beside what the copy loses anyway
 _FIRST_LOOK = 1.0  # in seconds of work. Then, each time that has doubled, a search must have ...
 _STALLED = 0.85  # ... left less than this share of the gap, or the next copy takes over
@@ -87,7 +88,7 @@ def _ladder(problem: CellProblem) -> Iterator[Knots]:
     }
     whole, last = math.prod(sizes.values()), 0.0
     stratum = problem.structure.levels(problem.axes[0].x + problem.axes[0].y)
-    for count in range(_FEWEST_KNOTS, min(max(sizes.values(), default=0), _MOST_CELLS_FOR_SUMS)):
+    for count in range(FEWEST_KNOTS, min(max(sizes.values(), default=0), _MOST_CELLS_FOR_SUMS)):
         knots = {axis: choose_knots(masses[axis], at, count) for axis, at in positions.items()}
         knots |= {axis: np.arange(size) for axis, size in sizes.items() if size <= count}
         share = math.prod(map(len, knots.values())) / whole
@@ -116,7 +117,8 @@ class CopySearch:
         if best.plan is not None:
             q = _shared_out(problem, knots, best.plan.target, best.plan.mass)
             for state in self.states:
-                state.offer(finish(state.grid, state.grid.spread(*q), run))
+                if state.grid.block_size <= _LARGEST_BLOCK_TO_START:
+                    state.offer(finish(state.grid, state.grid.spread(*q), run.share(0.1)))
 
     @property
     def cost(self) -> float:
