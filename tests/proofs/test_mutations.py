@@ -15,7 +15,7 @@ from proof_files import accepted, read
 
 import exactrepair as er
 from exactrepair.core.grid import grids
-from exactrepair.core.run import Outcome, Run
+from exactrepair.core.run import Run
 from exactrepair.proofs.statement import statement
 from exactrepair.proofs.writer import write_proof
 from exactrepair.solvers.exact.state import SearchState
@@ -54,7 +54,7 @@ def proof(request, tmp_path_factory):
         list(itertools.islice(anneal(state, GAP, Run(GAP, proof=True)), 250))
         write_proof(path, problem, result.moves, state.records, GAP)
     if request.param == "knots":
-        search = CopySearch(problem, {1: np.arange(4)}, Outcome(None), Run(GAP, proof=True))
+        search = CopySearch(problem, {1: np.arange(4)}, None, Run(GAP, proof=True))
         list(search.steps(0.0))
         write_proof(path, problem, result.moves, search.record, GAP)
     lines = read(path)

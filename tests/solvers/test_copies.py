@@ -10,7 +10,7 @@ from proof_files import accepted, proved, read
 
 import exactrepair as er
 from exactrepair import checker
-from exactrepair.core.run import Outcome, Run
+from exactrepair.core.run import Run
 from exactrepair.proofs.reading import check_proof
 from exactrepair.proofs.statement import statement
 from exactrepair.proofs.writer import write_proof
@@ -23,7 +23,7 @@ ONE = (((0,), (1,), (2,)),)
 
 def searched(problem, stated, knots, path):
     """A copy's bound, and the lower end that the checker accepts from it for ``problem``."""
-    search = CopySearch(stated, knots, Outcome(None), Run(10 * GAP, proof=True))
+    search = CopySearch(stated, knots, None, Run(10 * GAP, proof=True))
     list(search.steps(0.0))
     write_proof(path, problem, None, search.record, GAP)
     return search.bound, check_proof(path, problem).lower

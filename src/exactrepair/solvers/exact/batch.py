@@ -110,7 +110,8 @@ class Batch:
 
     @property
     def _joint_is_due(self) -> bool:
-        return self._joint is not None and self._joint.search.work < self._credit
+        search = None if self._joint is None else self._joint.search
+        return search is not None and search.work + search.task_work < self._credit
 
     def _advance_joint(self, run: Run) -> None:
         assert self._joint is not None

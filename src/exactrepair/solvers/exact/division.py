@@ -83,14 +83,12 @@ def outer_numbers(division: Division, cells: Ints, scores: int) -> Ints:
     ``cells`` holds each stratum's flat cells, and each has ``scores`` sums after its factors.
     """
     whole, parts = division.variables, []
-    for constraint, (stated, local) in enumerate(
-        zip(*(g.constraints for g in division), strict=True)
-    ):
-        layout = division.local.layouts[constraint]
+    for constraint, layout in enumerate(division.local.layouts):
+        unchanged = division.local.constraints[constraint] == whole.grid.constraints[constraint]
         firsts = np.unique(layout.z[cells[0]], return_index=True)[1]
         z = whole.layouts[constraint].z[cells[:, firsts]]
         numbers = np.full((*z.shape, layout.nx + layout.ny + 2), -1)
-        shared = np.arange(numbers.shape[2] if local == stated else layout.nx)
+        shared = np.arange(numbers.shape[2] if unchanged else layout.nx)
         numbers[:, :, shared] = whole.a(z[:, :, None], shared, constraint)
         parts.append(numbers.reshape(len(cells), -1))
     sums = whole.count + np.arange(len(cells) * scores).reshape(len(cells), scores)

@@ -37,6 +37,7 @@ _GAP_MARGIN = 0.98  # searches aim a little lower, since settling a plan may add
 # Each is due after this much other work for each block, or after this share of the limit. Most
 # small tables close before the first; on a large one, bounds are quicker than descent.
 _DUE_IF_SMALL = ((2.0, 0.25), (4.0, 0.55), (10.0, 0.75), (20.0, 0.9))
+_DUE_IF_RATIO = ((10.0, 0.9), (20.0, 0.95))  # that search finds the best repair by itself
 _DUE_IF_LARGE = ((0.0, 0.0), (10.0, 0.75), (math.inf, 1.0), (math.inf, 1.0))
 _HEURISTIC_SHARE = 0.15  # of the limit; the default promises to match a heuristic that has a tenth
 _FIRST_REPAIR_SHARE = 0.45  # BCD's on large blocks, where it is the main source of repairs
@@ -74,6 +75,8 @@ class Schedule:
         self._leader: _Source | None = None
         self._cleanup = ExitStack()
         self._large = any(map(_is_large, states))
+        quick = _DUE_IF_RATIO if all(map(_is_one_ratio, states)) else _DUE_IF_SMALL
+        self._turns = _DUE_IF_LARGE if self._large else quick
         self._searched, self._rounds, self._note = 0.0, 0, _AT_PRECISION
         self._reported: tuple[float, float] = (math.inf, 0.0)
 
@@ -134,7 +137,7 @@ class Schedule:
     @property
     def _due(self) -> tuple[tuple[float, float], ...]:
         """When each of the remaining heuristics is due."""
-        return (_DUE_IF_LARGE if self._large else _DUE_IF_SMALL)[self._rounds :]
+        return self._turns[self._rounds :]
 
     def _add(self, steps: Generator[float]) -> None:
         work = min((source.work for source in self._sources), default=0.0) - _HEAD_START
@@ -184,12 +187,13 @@ class Schedule:
     def _by_copies(self) -> Generator[float]:
         from exactrepair.solvers.wide.copies import by_copies
 
-        def prove(bound: float, record: Recorded) -> None:
+        def prove(bound: float, record: Recorded) -> float:
             if bound > self._known_bound:
                 self._known_bound, self.record = bound, record if self.run.proof else None
+            return self.bound
 
         problem, run = self.states[0].grid.problem, replace(self.run, gap=_GAP_MARGIN * self._gap)
-        return by_copies(problem, lambda: Outcome(self.plan, self.bound), prove, run)
+        return by_copies(problem, lambda: self.plan, prove, run)
 
     def _begin_with_bcd(self, share: float) -> None:
         cells = sum(state.grid.p.size for state in self.states)
@@ -260,6 +264,11 @@ class Schedule:
     def _cost_outside(self, batch: "Batch") -> float:
         others = sum(state.cost for state in self.states if state is not batch.state)
         return others + float(np.delete(batch.state.costs, batch.blocks).sum())
+
+
+def _is_one_ratio(state: SearchState) -> bool:
+    few_arcs = arcs_per_cell(state.grid.problem.cost) <= _ARCS_A_CELL
+    return len(state.blocks) == 1 and few_arcs and choice.has_one_ratio(state.grid)
 
 
 def _is_large(state: SearchState) -> bool:

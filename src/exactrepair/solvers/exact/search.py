@@ -50,6 +50,11 @@ class BoxSearch:
         Each program is done when nothing can cost below ``best - gap · |best| - slack``.
     near
         Ranges of the factors. If given, there is no search, but one local descent from each.
+
+    Attributes
+    ----------
+    work, task_work
+        The work so far, and about that of the next box's turn.
     """
 
     def __init__(
@@ -73,7 +78,7 @@ class BoxSearch:
         self._settled, self._visits = np.full(count, np.inf), np.zeros(count, dtype=np.int64)
         step = STEP_WORK + EXPRESSION_WORK * len(template.program.constant) + template.rank**2 // 8
         self._first_budget = _STEPS_A_VARIABLE * template.variables * step
-        self._task_work = self._first_budget // 2
+        self.task_work = self._first_budget // 2
         self._drop_beaten()
 
     @property
@@ -123,8 +128,8 @@ class BoxSearch:
 
     def advance(self, run: Run) -> None:
         """Work for a short while on the lowest boxes of the programs that have had least."""
-        per_chunk = max(1, min(_CHUNK_WORK // self._task_work, _MOST_TASKS_A_CHUNK))
-        length = min(max(self._task_work // _CHUNK_WORK, 1), _LONGEST_TASK)
+        per_chunk = max(1, min(_CHUNK_WORK // self.task_work, _MOST_TASKS_A_CHUNK))
+        length = min(max(self.task_work // _CHUNK_WORK, 1), _LONGEST_TASK)
         chosen = self._choose(per_chunk * _CHUNKS_A_ROUND // length)
         count = -(-len(chosen) // per_chunk)
         if count > 1:  # A multiple of four keeps two or four threads evenly busy.
@@ -144,7 +149,7 @@ class BoxSearch:
         )
         work = sum(answer.work for answer in answers)
         self.work, self.nodes = self.work + work, self.nodes + sum(one.nodes for one in answers)
-        self._task_work = max(work // len(chosen), self._task_work // 4, 1)
+        self.task_work = max(work // len(chosen), self.task_work // 4, 1)
         self._drop_beaten()
 
     def _settings(self, chosen: Ints) -> TreeSettings:

@@ -15,8 +15,9 @@ import numpy as np
 from exactrepair.core.arrays import Floats, Ints, group_rows, sum_by
 from exactrepair.core.column import Column
 from exactrepair.core.grid import grids
+from exactrepair.core.plan import Plan
 from exactrepair.core.problem import CellProblem
-from exactrepair.core.run import Outcome, Run
+from exactrepair.core.run import Run
 from exactrepair.proofs.records import CoarseCopy
 from exactrepair.solvers.exact.batch import in_batches, searchable
 from exactrepair.solvers.exact.kernel import compiled_within
@@ -44,13 +45,14 @@ Knots = Mapping[int, Ints]
 
 def by_copies(
     problem: CellProblem,
-    best: Callable[[], Outcome],
-    prove: Callable[[float, CoarseCopy], None],
+    best: Callable[[], Plan | None],
+    prove: Callable[[float, CoarseCopy], float],
     run: Run,
 ) -> Generator[float]:
     """Search ever finer copies. Yields each step's work, in seconds.
 
-    ``best`` gives the problem's best repair and bound so far, and ``prove`` takes a copy's bound.
+    ``best`` gives the problem's best repair so far. ``prove`` takes a copy's bound, and returns the
+    problem's best one.
     """
     while not compiled_within(run, _SECONDS_BETWEEN_LOOKS):
         yield _SECONDS_BETWEEN_LOOKS
@@ -59,9 +61,9 @@ def by_copies(
         search, is_last = CopySearch(kept, knots, best(), run), number == len(copies)
         due, before = _FIRST_LOOK, math.inf
         for seconds in search.steps(0.0 if is_last and knots else _PRECISION):
-            prove(search.bound, search.record)
+            known = prove(search.bound, search.record)
             yield seconds
-            if search.cost <= (known := best().bound or 0.0):
+            if search.cost <= known:
                 break
             if search.seconds > due and search.bound >= known and not is_last:
                 left = search.aim - search.bound
@@ -109,13 +111,13 @@ class CopySearch:
         That repair's cost; without one, the dearest move's.
     """
 
-    def __init__(self, problem: CellProblem, knots: Knots, best: Outcome, run: Run) -> None:
+    def __init__(self, problem: CellProblem, knots: Knots, best: Plan | None, run: Run) -> None:
         copy, self._run, self.seconds = coarse_copy(problem, knots), run, 0.0
         self.states = [SearchState(grid) for grid in grids(copy)]
         self.record = CoarseCopy(copy, knots, [state.records for state in self.states])
-        self.aim = best.cost(problem) or problem.cost.dearest
-        if best.plan is not None:
-            q = _shared_out(problem, knots, best.plan.target, best.plan.mass)
+        self.aim = (best and best.cost(problem)) or problem.cost.dearest
+        if best is not None:
+            q = _shared_out(problem, knots, best.target, best.mass)
             for state in self.states:
                 if state.grid.block_size <= _LARGEST_BLOCK_TO_START:
                     state.offer(finish(state.grid, state.grid.spread(*q), run.share(0.1)))

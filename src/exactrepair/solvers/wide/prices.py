@@ -40,6 +40,12 @@ def least_move(values: Floats, moves: Moves, outward: bool = True) -> Floats:
 def _least_along(lines: Floats, move: ColumnCost, outward: bool) -> Floats:
     """`least_move` along the first axis."""
     size, plain, rest = move.size, move.unbanned, (1,) * (lines.ndim - 1)
+    if move.is_uniform and size > 1:  # The lowest level goes to the next lowest, all others to it.
+        lowest, least = lines.argmin(axis=0)[None], lines.copy()
+        np.put_along_axis(least, lowest, np.inf, axis=0)
+        least[:], second = lines.min(axis=0), least.min(axis=0)
+        np.put_along_axis(least, lowest, second, axis=0)
+        return move.cheapest + least
     chained = move.banned is None and (plain.is_uniform or plain.is_additive)
     if not chained and lines.size * size <= MOST_PAIRS:
         return np.asarray((lines + _changes(move, outward).reshape(size, size, *rest)).min(axis=1))
