@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from oracle import Case, Move, scip_optimum, with_rule
+from oracle import Case, Move, brute_force, scip_optimum, with_rule
 from proof_files import accepted, proved, read
 
 import exactrepair as er
@@ -58,6 +58,17 @@ def test_a_copy_never_exceeds_scips_optimum_and_its_proof_holds(seed, tmp_path):
     for kept in ([0, 2, 4], [0, 1, 3, 4]):
         bound, lower = searched(problem, problem, {1: np.array(kept)}, tmp_path / "x.gz")
         assert 0.3 * optimum < 0.9999 * bound <= lower <= optimum * (1 + 1e-4)
+
+
+@pytest.mark.parametrize("seed", [0, 6, 8])
+def test_a_copy_with_every_level_reaches_brute_force_and_a_coarser_one_stays_below(seed, tmp_path):
+    problem, optimum = ordered_case(seed).problem, brute_force(ordered_case(seed))
+    fine, coarse = (
+        searched(problem, problem, {1: np.array(kept)}, tmp_path / "x.gz")[1]
+        for kept in (range(5), [0, 2, 4])
+    )
+    assert 0 < min(coarse, fine) <= max(coarse, fine) <= optimum * (1 + 1e-6)
+    assert fine == pytest.approx(optimum, rel=2 * GAP)
 
 
 def test_a_copy_keeps_a_direction_and_an_empty_value(tmp_path):

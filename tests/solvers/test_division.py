@@ -26,7 +26,7 @@ def case(constraints, shape=(2, 2, 2, 2), seed=0):
 
 @pytest.fixture
 def priced_alone(monkeypatch):
-    monkeypatch.setattr(batch, "_MOST_STRATA_FOR_JOINT", 0)
+    monkeypatch.setattr(batch, "fits_whole", lambda _: False)
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def test_tied_strata_agree_with_scip_and_are_proved(constraints, shape, priced_a
 def test_a_chain_has_one_optimum_under_both_searches(monkeypatch, tmp_path):
     problem = case(CHAIN, seed=1).problem
     whole = er.solve(problem, gap=1e-3)
-    monkeypatch.setattr(batch, "_MOST_STRATA_FOR_JOINT", 0)
+    monkeypatch.setattr(batch, "fits_whole", lambda _: False)
     result, claim = proved(problem, tmp_path / "x.gz", gap=GAP)
     assert whole.cost * (1 - GAP - 1e-3) <= claim.lower <= whole.cost
     assert whole.bound <= result.cost

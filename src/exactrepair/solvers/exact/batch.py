@@ -29,7 +29,7 @@ _JOINT_SHARE = 6  # later, its work for each unit of branch and price's, times t
 # this many times the other's gets that much less.
 _PATIENCE, _BEHIND = 4_000_000_000, 5
 _SHARE_IF_AHEAD = 2.0  # under several constraints
-_MOST_STRATA_FOR_JOINT = 12  # twice as many under several constraints
+_MOST_STRATA_FOR_JOINT = 12  # under one constraint; under several, branch and price may give up
 _BATCH_CELLS = 40_000  # keeps the arrays of one batch's boxes small
 _SETTLING = 1.01  # of the gap: making a repair exact adds a little to its cost
 
@@ -67,7 +67,7 @@ class Batch:
 
     @cached_property
     def _joint(self) -> JointSearch | None:
-        if self._splits and self._strata > _MOST_STRATA_FOR_JOINT * (1 + self._several):
+        if self._splits and self._strata > _MOST_STRATA_FOR_JOINT and not self._several:
             return None
         return JointSearch(self._parts, self.gap) if fits_whole(self.state.grid) else None
 
