@@ -91,6 +91,7 @@ def _scratch(n: int, size: int, lines: int) -> Scratch:
         rho=np.zeros(n + 2),
         alpha=np.zeros(n),
         pool=Row(ints[1:], reals[1:]),
+        slacks=np.zeros((3, 2 * n + 1)),
         places=np.zeros(2 * n + 1, dtype=np.uint32),
         counts=np.zeros(HALTED + 1, dtype=np.int64),
         tape=np.empty((lines, LINE)),

@@ -1,4 +1,4 @@
-"""The work at one box: the bound of its relaxation, and a smaller box."""
+"""The bound of one box: its relaxation, solved by the dual simplex."""
 
 import numpy as np
 
@@ -8,14 +8,9 @@ from exactrepair.solvers.exact.jit import forced, inlined, inner
 from exactrepair.solvers.exact.simplex import (
     BASIC,
     BOUND,
-    CUT,
-    DUAL,
     KIND,
     POINT,
-    PRODUCT,
-    REDUCED,
     SIDE,
-    SIGN,
     VIOLATION,
     Basis,
     BilinearProgram,
@@ -30,14 +25,12 @@ from exactrepair.solvers.exact.simplex import (
     retire,
     row_slopes,
     squared_length,
+    take_variable,
 )
 from exactrepair.solvers.exact.tape import (
     HALTED,
-    NARROWED,
     WORK,
     Scratch,
-    has_room,
-    note_rows,
 )
 
 FEASIBLE = 2e-13
@@ -50,10 +43,8 @@ STEP_WORK, EXPRESSION_WORK = 1000, 10
 _STEPS_A_POOL = 8  # then, or when its best score falls to the next share, the pool is filled again
 _FEWEST_ROWS_FOR_EDGES = 24  # in a smaller basis, the steepest edge saves no steps
 _STALE = 0.1
-_WORTH_CUTTING = 0.15  # a smaller cut from a factor's range is not worth renewing its rows
 
 _STEPS_A_ROW = 12  # only cycling takes so many
-_SUM_ROUNDING = 1e-14  # of a sum's terms: the worst case for a hundred of them
 _LARGEST_ROOM = 0.1  # keeps the tolerance sensible while there is no incumbent
 
 
@@ -95,7 +86,7 @@ def relax(
         else:
             break
     evaluate(program, basis, values)
-    _take_variable(row, 0, 0.0, 0.0)
+    take_variable(row, 0, 0.0, 0.0)
     row_slopes(program, basis, row, rho)
     return certify(program, box, basis, 1.0, row, rho, alpha)
 
@@ -157,15 +148,9 @@ def _steepest_bound(box: Floats, basis: Basis, tolerance: float, best: float, ro
             score = violation**2 / (1 + squared_length(basis.inverse[i], entries))
             if score > best:
                 sign, side = (1.0, box[0, j]) if below > above else (-1.0, -box[1, j])
-                _take_variable(row, basis.ints[BASIC, i], sign, side)
+                take_variable(row, basis.ints[BASIC, i], sign, side)
                 best, row.reals[VIOLATION] = score, violation
     return best
-
-
-@forced
-def _take_variable(row: Row, j: int, sign: float, side: float) -> None:
-    row.ints[0], row.ints[1], row.ints[2], row.ints[PRODUCT], row.ints[KIND] = j, 0, 0, -1, BOUND
-    row.reals[0], row.reals[1], row.reals[2], row.reals[SIDE] = sign, 0.0, 0.0, side
 
 
 @inlined
@@ -186,71 +171,3 @@ def _enter(program: BilinearProgram, box: Floats, basis: Basis, scratch: Scratch
         retire(basis, column, box[0, row.ints[0]] == box[1, row.ints[0]])
     scratch.counts[WORK] += STEP_WORK + EXPRESSION_WORK * len(scratch.values) + m * m // 2
     return True
-
-
-@inner
-def tighten(
-    program: BilinearProgram, box: Floats, basis: Basis, cutoff: float, scratch: Scratch
-) -> float:
-    """Cut from the box what costs more than ``cutoff``; return the largest share cut from a side.
-
-    A factor can move from the point only by slack in active rows and bounds, and each unit of
-    slack costs its multiplier.
-    """
-    row, rho, alpha, n = scratch.row, scratch.rho, scratch.alpha, len(program.cost)
-    room, largest = cutoff - basis.reals[POINT, n], 0.0
-    for v in range(program.strata[0, 0], n):
-        for end in range(2):
-            width, sign = box[1, v] - box[0, v], 2.0 * end - 1.0
-            reach = sign * (box[end, v] - scratch.values[v]) - _WORTH_CUTTING * width
-            if reach <= 0 or width < 1e-11 or not has_room(scratch):
-                continue
-            _take_variable(row, v, sign, 0.0)
-            rate = _cheapest_rate(program, basis, reach / max(room, 1e-300), scratch)
-            if rate * room >= reach:
-                continue
-            limit = rate * cutoff - certify(program, box, basis, rate, row, rho, alpha)
-            limit = max(limit, sign * box[1 - end, v])
-            if limit < sign * box[end, v]:
-                largest = max(largest, (sign * box[end, v] - limit) / width)
-                box[end, v] = sign * limit
-                value, scale = (cutoff, 1 / rate) if rate > 0 else (np.inf, 1.0)
-                note_rows(scratch, NARROWED, value, basis, scale)
-    return largest
-
-
-@inlined
-def _cheapest_rate(program: BilinearProgram, basis: Basis, most: float, scratch: Scratch) -> float:
-    """How far the row in hand can rise per unit of cost; infinite once that passes ``most``."""
-    (_, reals, ints), rho, alpha, rate = basis, scratch.rho, scratch.alpha, 0.0
-    row_slopes(program, basis, scratch.row, rho)
-    for k in range(ints[BASIC, len(program.cost)]):
-        if rho[k] > rate * reals[DUAL, k] and rho[k] > 1e-12 and ints[KIND, k] == CUT:
-            rate = max(rate, rho[k] / max(reals[DUAL, k], 1e-300))
-            if rate > most:
-                return np.inf
-    bound_slopes(program, basis, scratch.row, rho, alpha)
-    for j in range(len(program.cost)):
-        slope, price = reals[SIGN, j] * alpha[j], reals[SIGN, j] * reals[REDUCED, j]
-        if slope > max(1e-12, rate * price):
-            rate = max(rate, slope / max(price, 1e-300))
-    return rate
-
-
-@inner
-def propagate(program: BilinearProgram, box: Floats) -> None:
-    """Narrow the box by each equation among the factors, such as ``Σ a = 1``."""
-    start, place, value = program.by_expression
-    for e in program.equations:
-        least, most, size = 0.0, 0.0, 0.0
-        for k in range(start[e], start[e + 1]):
-            low, high = value[k] * box[0, place[k]], value[k] * box[1, place[k]]
-            least, most = least + min(low, high), most + max(low, high)
-            size += abs(low) + abs(high)
-        rise, fall = _SUM_ROUNDING * size - least, _SUM_ROUNDING * size + most
-        for k in range(start[e], start[e + 1]):
-            v, weight = place[k], abs(value[k])
-            up, down = (rise, fall) if value[k] > 0 else (fall, rise)
-            lower, upper = box[0, v], box[1, v]
-            box[1, v] = max(lower, min(upper, lower + up / weight))
-            box[0, v] = min(box[1, v], max(lower, upper - down / weight))

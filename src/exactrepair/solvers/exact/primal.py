@@ -7,7 +7,8 @@ import numpy as np
 from exactrepair.core.arrays import Floats, Ints
 from exactrepair.solvers.exact.cuts import separate
 from exactrepair.solvers.exact.jit import inlined, inner
-from exactrepair.solvers.exact.node import FEASIBLE, propagate, relax
+from exactrepair.solvers.exact.node import FEASIBLE, relax
+from exactrepair.solvers.exact.ranges import propagate
 from exactrepair.solvers.exact.simplex import (
     POINT,
     Basis,

@@ -164,6 +164,28 @@ def restart(
 
 
 @forced
+def take_variable(row: Row, j: int, sign: float, side: float) -> None:
+    """Make the row ``sign · x[j] ≥ side``."""
+    row.ints[0], row.ints[1], row.ints[2], row.ints[PRODUCT], row.ints[KIND] = j, 0, 0, -1, BOUND
+    row.reals[0], row.reals[1], row.reals[2], row.reals[SIDE] = sign, 0.0, 0.0, side
+
+
+@forced
+def most_slack(program: BilinearProgram, box: Floats, basis: Basis, k: int) -> float:
+    """The most by which a repair in the box can exceed an active cut's side; or infinity.
+
+    Only McCormick's rows have such a limit. Theirs is bilinear, and so is greatest at a corner.
+    """
+    (_, reals, ints), most = basis, -np.inf
+    if ints[PRODUCT, k] < 0 or ints[0, k] != program.products[ints[PRODUCT, k], 0]:
+        return np.inf
+    for corner in range(4):
+        a, b = box[corner // 2, ints[1, k]], box[corner % 2, ints[2, k]]
+        most = max(most, reals[0, k] * a * b + reals[1, k] * a + reals[2, k] * b)
+    return float(max(most - reals[SIDE, k], 0.0))
+
+
+@forced
 def row_slopes(program: BilinearProgram, basis: Basis, row: Row, rho: Floats) -> None:
     """The change in a row's left side per unit of slack in each active row."""
     inverse, ints, (start, place, value) = basis.inverse, basis.ints, program.by_expression
@@ -320,18 +342,20 @@ def certify(
 ) -> float:
     """A lower bound on ``scale · cost - row`` over all feasible points of the box.
 
-    The multipliers ``scale · dual - rho`` are only a guess. They are clipped at zero, the active
-    rows are summed with them, and what remains of the objective is bounded over the box (Neumaier
-    and Shcherbina's safe bound). ``rho`` is left holding the multipliers, negated.
+    The multipliers ``scale · dual - rho`` are only a guess. The active rows are summed with
+    them, and what remains of the objective is bounded over the box (Neumaier and Shcherbina's safe
+    bound). A negative multiplier is charged its row's `most_slack`, or else is dropped. ``rho`` is
+    left holding the multipliers, negated.
     """
     (_, reals, ints), n = basis, len(program.cost)
     bound, size = -row.reals[0] * program.constant[row.ints[0]], abs(row.reals[0])
     for k in range(ints[BASIC, n]):
-        weight = scale * reals[DUAL, k] - rho[k]
+        weight, side = scale * reals[DUAL, k] - rho[k], reals[SIDE, k]
         if weight < 0 and ints[KIND, k] == CUT:
-            weight = 0.0
-        bound += weight * (reals[SIDE, k] - reals[0, k] * program.constant[ints[0, k]])
-        size += abs(weight) * (abs(reals[SIDE, k]) + abs(reals[0, k]))
+            slack = most_slack(program, box, basis, k)
+            weight, side = (weight, side + slack) if slack < np.inf else (0.0, side)
+        bound += weight * (side - reals[0, k] * program.constant[ints[0, k]])
+        size += abs(weight) * (abs(side) + abs(reals[0, k]))
         rho[k] = -weight
     bound_slopes(program, basis, row, rho, alpha)
     for j in range(n):

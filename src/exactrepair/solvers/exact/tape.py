@@ -31,6 +31,8 @@ class Scratch(NamedTuple):
         The row in hand, and its slopes against the active rows and the variables.
     pool
         Violated rows that wait for their turn, one a line.
+    slacks
+        What range reduction knows of the slack in each active row and bound.
     tape
         Empty where no proof is wanted.
     """
@@ -41,6 +43,7 @@ class Scratch(NamedTuple):
     rho: Floats
     alpha: Floats
     pool: Row
+    slacks: Floats
     places: Places
     counts: Ints
     tape: Floats

@@ -6,7 +6,7 @@ import numpy as np
 
 from exactrepair.core.arrays import Floats, Ints
 from exactrepair.solvers.exact.jit import compiled, forced, inlined, inner
-from exactrepair.solvers.exact.node import is_sound, propagate, relax, tighten
+from exactrepair.solvers.exact.node import is_sound, relax
 from exactrepair.solvers.exact.primal import (
     Best,
     BoxBasis,
@@ -15,6 +15,7 @@ from exactrepair.solvers.exact.primal import (
     dive,
     surround,
 )
+from exactrepair.solvers.exact.ranges import propagate, tighten
 from exactrepair.solvers.exact.simplex import (
     BASIC,
     DUAL,
