@@ -47,7 +47,7 @@ def test_constraints_divide_along_the_given_columns_that_they_all_hold(constrain
 
 def test_a_chain_ties_its_first_factor_across_c_and_its_last_across_b():
     (grid,) = grids(case(CHAIN, (2, 3, 4, 2)).problem)
-    strata = split_strata(grid, 1.0)
+    strata = split_strata(divided(grid), 1.0)
     codes, ties = grid.codes(strata.cells[:, 0]), strata.ties
     same = codes[ties.stratum][:, [B, C]] == codes[ties.first][:, [B, C]]
     assert same.sum(axis=0).tolist() == [2 * 3 * (4 - 1), 2 * 4 * (3 - 1)]

@@ -18,12 +18,13 @@ from exactrepair.solvers.exact import batch, jit, kernel, search
 from exactrepair.solvers.exact.branching import choose_split
 from exactrepair.solvers.exact.cumulative import cumulative
 from exactrepair.solvers.exact.cuts import enter_plane, leave_plane
+from exactrepair.solvers.exact.division import divided
 from exactrepair.solvers.exact.joint import JointSearch
 from exactrepair.solvers.exact.master import Mixture
 from exactrepair.solvers.exact.parts import Subproblems
 from exactrepair.solvers.exact.price import PricedSearch
 from exactrepair.solvers.exact.state import SearchState
-from exactrepair.solvers.exact.strata import can_split, split_strata
+from exactrepair.solvers.exact.strata import searchable_division, split_strata
 
 SCIP_ERROR = 5e-5
 
@@ -88,7 +89,11 @@ def test_a_sloppy_simplex_weakens_the_bound_but_never_breaks_it(seed, monkeypatc
 
 def splits(case):
     alone = len(case.constraints) == 1
-    return alone and not linear.applies(case.problem) and any(map(can_split, grids(case.problem)))
+    return (
+        alone
+        and not linear.applies(case.problem)
+        and any(map(searchable_division, grids(case.problem)))
+    )
 
 
 @pytest.mark.parametrize("seed", [seed for seed in range(8, 70) if splits(random_case(seed))])
@@ -109,7 +114,7 @@ def test_branch_and_price_alone_agrees_with_scip(seed, monkeypatch):
 @pytest.mark.parametrize("shape", [(2, 2, 5), (2, 2, 2, 4)])
 def test_no_move_between_strata_undercuts_the_prices(shape, cost):
     (grid,) = grids(problem(shape, cost=cost))
-    strata = split_strata(grid, 1.0)
+    strata = split_strata(divided(grid), 1.0)
     wanted = np.random.default_rng(0).normal(size=strata.routes.ports)
     exports, imports = (side[strata.routes.port].ravel() for side in strata.routes.prices(wanted))
     cells, (stratum, place) = strata.cells.ravel(), np.indices(strata.cells.shape).reshape(2, -1)
@@ -288,7 +293,7 @@ def test_a_light_cell_that_cannot_be_filled_does_not_stall_the_search():
 
 def test_a_mixture_with_no_mass_has_nothing_to_split():
     (grid,) = grids(problem((2, 2, 3)))
-    priced = PricedSearch(Subproblems(SearchState(grid), np.arange(1)), 1e-4, Run())
+    priced = PricedSearch(Subproblems(SearchState(grid), np.arange(1)), divided(grid), 1e-4, Run())
     nothing = np.zeros(0, dtype=np.int64)
     mixture = Mixture(0.0, nothing, np.zeros(0), np.zeros(4), True)
     assert choose_split(priced._generator.master, mixture) is None
@@ -296,7 +301,7 @@ def test_a_mixture_with_no_mass_has_nothing_to_split():
 
 def test_repairs_that_a_node_set_aside_come_back_for_another():
     (grid,) = grids(problem((2, 2, 3)))
-    priced = PricedSearch(Subproblems(SearchState(grid), np.arange(1)), 1e-4, Run())
+    priced = PricedSearch(Subproblems(SearchState(grid), np.arange(1)), divided(grid), 1e-4, Run())
     root, master = priced._open[0], priced._generator.master
     priced.advance(Run())
     least, narrow = master.least(root.prices), root.boxes.copy()

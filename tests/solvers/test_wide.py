@@ -14,6 +14,7 @@ from exactrepair.core.grid import grids
 from exactrepair.core.run import Run
 from exactrepair.proofs.reading import check_proof
 from exactrepair.proofs.writer import write_proof
+from exactrepair.solvers.exact.division import divided
 from exactrepair.solvers.exact.state import SearchState
 from exactrepair.solvers.wide import annealing
 from exactrepair.solvers.wide.annealing import anneal
@@ -27,7 +28,7 @@ RUN = Run(GAP, proof=True)
 SOURCES = {
     "ratio": lambda state: RatioSearch(state, 0, GAP, RUN).steps(),
     "scores": lambda state: ScoreSearch(state, 0, GAP, RUN).steps(),
-    "trade": lambda state: by_trade(state, 0, GAP, RUN),
+    "trade": lambda state: by_trade(state, 0, divided(state.grid), GAP, RUN),
     "pieces": lambda state: anneal(state, GAP, RUN),
 }
 

@@ -60,6 +60,11 @@ class CellProblem:
         return tuple(sorted(set.intersection(*(set(axes.given) for axes in self.axes))))
 
     @cached_property
+    def has_empty_given(self) -> bool:
+        """Whether a column that some constraint is conditional on has the empty value."""
+        return any(self.columns[axis].has_empty for axes in self.axes for axis in axes.given)
+
+    @cached_property
     def changing(self) -> tuple[int, ...]:
         """The axes that may change and have somewhere to go."""
         costs = enumerate(self.cost.columns)

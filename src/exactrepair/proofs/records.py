@@ -221,7 +221,24 @@ class Prices(NamedTuple):
     tilts: tuple[Ints, Floats] | None = None
 
 
-Step: TypeAlias = Score | Identity | Propagate | Bound | Narrow | Pieces | Prices
+class Confine(NamedTuple):
+    """The box shrinks to the hull of each stratum's leaves that may hold a repair below ``value``.
+
+    Attributes
+    ----------
+    least
+        Its trees bound each stratum's objective.
+    cheap
+        The same prices. Its trees rule out what exceeds that bound by as much as the sum of the
+        bounds falls short of ``value``, and leave the other boxes open.
+    """
+
+    value: float
+    least: Prices
+    cheap: Prices
+
+
+Step: TypeAlias = Score | Identity | Propagate | Bound | Narrow | Pieces | Prices | Confine
 
 
 @dataclass(eq=False)

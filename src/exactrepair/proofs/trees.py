@@ -26,6 +26,7 @@ from exactrepair.proofs.lines import (
 from exactrepair.proofs.potentials import usable
 from exactrepair.proofs.records import (
     Bound,
+    Confine,
     Identity,
     Narrow,
     Pieces,
@@ -87,7 +88,7 @@ class _TreeWriter:
             for node in reversed(nodes):
                 value = min((values.pop(child) for child in node.children), default=-math.inf)
                 for step in reversed(node.steps):
-                    choose = min if isinstance(step, Narrow) else max
+                    choose = min if isinstance(step, Narrow | Confine) else max
                     value = choose(value, self._proves(step, tree.variables))
                 values[node] = value
             self._values[tree.root] = values[tree.root]
@@ -96,6 +97,9 @@ class _TreeWriter:
     def _proves(self, step: Step, variables: Variables) -> float:
         if isinstance(step, Bound | Narrow | Pieces):
             return step.value * variables.unit
+        if isinstance(step, Confine):
+            is_whole = self._proves(step.least, variables) > -math.inf
+            return step.value * variables.unit if is_whole else -math.inf
         if not isinstance(step, Prices):
             return -math.inf
         values = [self.value(tree) for tree in self._strata_of(step, variables)]
@@ -130,28 +134,34 @@ class _TreeWriter:
         keys = [on(self.exact.fixed(cell), axes) for cell in cells.tolist()]
         yield ["blocks", list(axes), [*zip(keys, map(str, claims), strict=True)]]
         for tree, claim in zip(trees, claims, strict=True):
-            yield from self._tree(tree, float(claim))
+            yield from self._tree(tree, float(claim), self.value(tree))
 
-    def _tree(self, tree: Tree, claim: float) -> Iterator[Line]:
-        """The steps, lower halves first. A box ends at its first bound that is high enough."""
+    def _tree(self, tree: Tree, claim: float, proved: float) -> Iterator[Line]:
+        """The steps, lower halves first. A box ends at its first bound that is high enough.
+
+        ``proved`` is the least bound of the leaves that are to be closed.
+        """
         variables = tree.variables
-        enough = claim + (min(self.value(tree), abs(claim) + claim + 1) - claim) / 2
+        enough = claim + (min(proved, abs(claim) + claim + 1) - claim) / 2
         yield from self._factors(variables)
         waiting = [(tree.root, _Path(variables))]
         while waiting:
             node, path = waiting.pop()
             for step in node.steps:
+                if isinstance(step, Confine) and self._proves(step.least, variables) >= enough:
+                    step = step.least
                 value = self._proves(step, variables)
                 if isinstance(step, Score | Identity | Propagate):
                     yield path.extend(step)
                 elif isinstance(step, Narrow):
                     yield self._bound(step, path, value - claim)
+                elif isinstance(step, Confine):
+                    yield from self._prices(step.least, variables, claim, value, step.cheap)
                 elif value >= enough:
                     yield from self._close(step, path, claim, value)
                     break
             else:
-                at = node.at * path.scales[node.variable]
-                yield ["split", int(node.variable), int(math.ldexp(at, BITS))]
+                yield path.split(node) if node.children else ["leaf"]
                 waiting += [(child, path.copy()) for child in node.children[::-1]]
 
     def _close(self, step: Step, path: "_Path", claim: float, value: float) -> Iterator[Line]:
@@ -224,9 +234,17 @@ class _TreeWriter:
         return ["pieces", exponent, listed, rule_prices(self.problem, step.rules, exponent)]
 
     def _prices(
-        self, step: Prices, variables: Variables, claim: float, value: float
+        self,
+        step: Prices,
+        variables: Variables,
+        claim: float,
+        value: float,
+        cheap: Prices | None = None,
     ) -> Iterator[Line]:
-        """Share the margin over the claim among the strata, and prove each one's part."""
+        """Share the margin over the claim among the strata, and prove each one's part.
+
+        With ``cheap``, these are the two parts of a `Confine` of that ``value``.
+        """
         trees = self._strata_of(step, variables)
         axes, codes = self._codes(trees[0].variables, 0)
         values = np.array([self.value(tree) for tree in trees])
@@ -235,7 +253,8 @@ class _TreeWriter:
             debts = np.abs(values[values < math.inf]).sum() + np.abs(step.rules).sum()
             values, value = np.minimum(values, 2 * debts + 4 * abs(claim)), claim + abs(claim)
         margin = value - claim
-        claims = [shortened(own) for own in values - 0.9 * margin * units / units.sum()]
+        margins = 0.9 * margin * units / units.sum()
+        claims = [shortened(own) for own in values - margins]
         tilted = 0 if step.tilts is None else np.count_nonzero(step.tilts[1])
         # A price's rounding is paid on the mass that moves, and must fit the lightest margin.
         exponent = exponent_below(
@@ -244,16 +263,13 @@ class _TreeWriter:
         imports = whole(step.imports.ravel()[self._cells(variables.grid)], exponent)
         strata, tilts = [tree.variables.only or 0 for tree in trees], _tilts(step, exponent)
         keys = [[codes[2][z], str(own), *tilts[z]] for z, own in zip(strata, claims, strict=True)]
-        yield [
-            "prices",
-            axes.given,
-            exponent,
-            imports,
-            rule_prices(self.problem, step.rules, exponent),
-            keys,
-        ]
-        for tree, own in zip(trees, claims, strict=True):
-            yield from self._tree(tree, float(own))
+        rules = rule_prices(self.problem, step.rules, exponent)
+        yield ["confine" if cheap else "prices", axes.given, exponent, imports, rules, keys]
+        for z, own in enumerate(map(float, claims)):
+            yield from self._tree(trees[z], own, values[z])
+            if cheap:
+                own += claim - self._proves(step, variables) + margins.sum()
+                yield from self._tree(self._strata_of(cheap, variables)[z], own, own + margins[z])
 
 
 class _Path:
@@ -277,6 +293,10 @@ class _Path:
         other = object.__new__(_Path)
         vars(other).update(vars(self))
         return other
+
+    def split(self, node: ProofNode) -> Line:
+        at = node.at * self.scales[node.variable]
+        return ["split", int(node.variable), int(math.ldexp(at, BITS))]
 
     def extend(self, step: Score | Identity | Propagate) -> Line:
         if isinstance(step, Score):

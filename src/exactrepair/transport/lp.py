@@ -91,9 +91,18 @@ class LinearProgram:
     def set_costs(self, columns: Ints, cost: Floats) -> None:
         self.highs.changeColsCost(len(columns), columns.astype(np.int32), cost)
 
-    def minimise(self, run: Run | None = None) -> Solution | Failure:
-        """The optimum, or why there is none."""
+    def minimise(self, run: Run | None = None, roughly: bool = False) -> Solution | Failure:
+        """The optimum, or why there is none.
+
+        With ``roughly``, a feasible point also serves where rounding keeps its duals from being so.
+        """
         status = self._attempt(run)
+        if (
+            roughly
+            and status == _Status.kUnknown
+            and not self.highs.getInfo().num_primal_infeasibilities
+        ):
+            status = _Status.kOptimal
         # Presolve can take masses near its tolerance for a contradiction, so it has no last word.
         presolve = self.highs.getOptionValue("presolve")[1]
         doubted = status == _Status.kInfeasible and presolve != "off"

@@ -8,14 +8,14 @@ from exactrepair.core.arrays import Floats, Ints
 from exactrepair.core.grid import Grid
 from exactrepair.core.run import Run
 from exactrepair.solvers.descent import descend
-from exactrepair.solvers.exact.division import divided
+from exactrepair.solvers.exact.division import Division
 from exactrepair.solvers.exact.joint import JointSearch, fits_whole
 from exactrepair.solvers.exact.parts import Subproblems
 from exactrepair.solvers.exact.price import PricedSearch
 from exactrepair.solvers.exact.rank import exceeds_rank
 from exactrepair.solvers.exact.search import WORK_A_SECOND
 from exactrepair.solvers.exact.state import SearchState
-from exactrepair.solvers.exact.strata import can_split
+from exactrepair.solvers.exact.strata import searchable_division
 from exactrepair.transport.finish import flow_plan
 from exactrepair.transport.network import network
 
@@ -25,9 +25,9 @@ from exactrepair.transport.network import network
 _JOINT_HEAD_START = 240_000_000
 _TIED_HEAD_START = 1_500_000_000  # under several constraints, whose ties slow branch and price
 _JOINT_SHARE = 6  # later, its work for each unit of branch and price's, times the strata squared
-# A tree closes suddenly, so its gap says little at first. After this much work, one whose gap is
-# this many times the other's gets that much less.
-_PATIENCE, _BEHIND = 4_000_000_000, 5
+# A tree closes suddenly, so its gap says little at first. After this much work, its share falls
+# as far as its gap is behind the other's.
+_PATIENCE = 500_000_000
 _SHARE_IF_AHEAD = 2.0  # under several constraints
 _MOST_STRATA_FOR_JOINT = 12  # under one constraint; under several, branch and price may give up
 _BATCH_CELLS = 40_000  # keeps the arrays of one batch's boxes small
@@ -36,7 +36,7 @@ _SETTLING = 1.01  # of the gap: making a repair exact adds a little to its cost
 
 def searchable(grid: Grid) -> bool:
     """Whether the grid's blocks, or else their strata, fit the compiled search."""
-    return can_split(grid) or fits_whole(grid)
+    return fits_whole(grid) or searchable_division(grid) is not None
 
 
 def in_batches(state: SearchState, blocks: Ints, gap: float) -> list["Batch"]:
@@ -58,8 +58,8 @@ class Batch:
     def __init__(self, state: SearchState, blocks: Ints, gap: float) -> None:
         self.state, self.blocks, self.gap = state, blocks, gap
         self._parts = Subproblems(state, blocks)
-        self._splits = can_split(state.grid)
-        self._strata = division.strata if (division := divided(state.grid)) else 1
+        self._division = searchable_division(state.grid)
+        self._strata = self._division.strata if self._division else 1
         self._priced: dict[int, PricedSearch] = {}
         self._several, self._rounds = len(state.grid.constraints) > 1, 0
         head_start = _TIED_HEAD_START if self._several else _JOINT_HEAD_START / self._strata
@@ -67,9 +67,12 @@ class Batch:
 
     @cached_property
     def _joint(self) -> JointSearch | None:
-        if self._splits and self._strata > _MOST_STRATA_FOR_JOINT and not self._several:
+        many = self._division and self._strata > _MOST_STRATA_FOR_JOINT and not self._several
+        if many or not fits_whole(self.state.grid):
             return None
-        return JointSearch(self._parts, self.gap) if fits_whole(self.state.grid) else None
+        joint = JointSearch(self._parts, self.gap)
+        self.state.records.append(joint.trees)
+        return joint
 
     @property
     def costs(self) -> Floats:
@@ -87,11 +90,11 @@ class Batch:
             self.state.prove(self.blocks[exceeds_rank(self._parts.grid())], np.inf)
         blocks = self._open()
         joint = len(blocks) and self._joint is not None and not self._joint.search.done
-        priced = [block for block in blocks if not self._exhausted(block)] if self._splits else []
+        priced = [block for block in blocks if not self._exhausted(block)] if self._division else []
         if joint and (not priced or self._joint_is_due):
             self._advance_joint(run)
-        elif priced:
-            self._advance_priced(min(priced, key=self._priced_work), run)
+        elif priced and self._division:
+            self._advance_priced(min(priced, key=self._priced_work), self._division, run)
         return bool(joint or priced)
 
     def record(self) -> None:
@@ -116,6 +119,7 @@ class Batch:
     def _advance_joint(self, run: Run) -> None:
         assert self._joint is not None
         self._joint.advance(run)
+        self._joint.prove()
         self._rounds += 1
         if self._rounds.bit_count() == 1 and not self._joint.search.done:
             self._descend(self._joint, run)
@@ -133,10 +137,11 @@ class Batch:
             if flow is not None and flow.cost < self.costs[owner]:
                 self.state.offer(flow_plan(block, network(block), flow.arcs))
 
-    def _advance_priced(self, block: int, run: Run) -> None:
+    def _advance_priced(self, block: int, division: Division, run: Run) -> None:
         self.record()
         if block not in self._priced:
-            self._priced[block] = PricedSearch(self._parts.only(block), self.gap, run)
+            part = self._parts.only(block)
+            self._priced[block] = PricedSearch(part, division.of(part.grid()), self.gap, run)
         before = self._priced_work(block)
         self._priced[block].advance(run)
         self._credit += self._joint_share(block) * (self._priced_work(block) - before)
@@ -151,5 +156,4 @@ class Batch:
         )
         if own < other:
             return max(share, _SHARE_IF_AHEAD * self._several)
-        behind = self._joint.search.work > _PATIENCE and own > _BEHIND * other
-        return share / _BEHIND if behind else share
+        return share * other / own if self._joint.search.work > _PATIENCE and own > 0 else share

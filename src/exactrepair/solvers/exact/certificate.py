@@ -31,19 +31,19 @@ class Transcript:
     def __init__(self, template: Template, bounds: Floats) -> None:
         self._template, self._bounds = template, bounds.copy()
         self._calls: list[tuple[Ints, Ints, Floats]] = []
-        self._named, self._lines = len(bounds), 0
+        self._named, self.lines = len(bounds), 0
 
     @property
     def is_full(self) -> bool:
         """Whether a longer search would make a proof too long to check."""
-        return self._lines > _MOST_LINES
+        return self.lines > _MOST_LINES
 
     def add(self, begun: Ints, left: Ints, tape: Floats) -> Ints:
         """Enter a call on the boxes ``begun``. Returns names for the boxes that its tasks left."""
         if not len(tape):
             return begun[left]
         self._calls.append((begun, left, tape))
-        self._named, self._lines = self._named + len(left), self._lines + len(tape)
+        self._named, self.lines = self._named + len(left), self.lines + len(tape)
         return np.arange(self._named - len(left), self._named)
 
     def roots(self, scale: float, offsets: Floats) -> list[ProofNode]:

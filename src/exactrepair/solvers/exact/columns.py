@@ -12,7 +12,7 @@ from exactrepair.core.run import Run
 from exactrepair.proofs.records import Prices, ProofNode
 from exactrepair.solvers.exact.branching import choose_split
 from exactrepair.solvers.exact.master import UNSERVED, Master, Mixture
-from exactrepair.solvers.exact.search import BoxSearch, Programs
+from exactrepair.solvers.exact.search import BoxSearch
 from exactrepair.solvers.exact.strata import PricedStrata
 
 # Prices are in units of the dearest move within a stratum. This group was set by trials on seven
@@ -23,6 +23,7 @@ _MARGIN_LEFT = 0.15  # past the cutoff, steps go on while they promise this shar
 _REACH = 0.05  # of a descent's first box, at most
 _STARTS = 3  # descents in each stratum, from repairs that differ by twice that reach
 _NEARLY_CHEAPEST = 0.03  # a dearer repair than the cheapest by this much is no start
+_SURELY_NEAR = 0.8  # the rest is for what the proved bound loses
 _GRACE = 2  # a global search may always take this many times the last descents' work
 
 _FIRST_RADIUS, _WIDEST_RADIUS = 1.0, 1e6  # only a node with no repair needs prices beyond the first
@@ -42,11 +43,26 @@ _DESCENTS_A_SEARCH = 4  # so are many small ones, where a search costs only a fe
 _serial = itertools.count()
 
 
+class Pricing(NamedTuple):
+    """A global search of every stratum at some prices, and the Lagrangian bound that it gave."""
+
+    prices: Floats
+    search: BoxSearch
+    bound: float
+
+
 @dataclass(order=True)
 class PriceNode:
     """The ranges of each stratum's factors, a bound on them, and prices to start from.
 
-    A ``thorough`` node is bounded even if it will be split.
+    Attributes
+    ----------
+    thorough
+        Whether it is bounded even if it will be split.
+    narrowed
+        The gap of the last node on the way to it whose boxes were narrowed by prices.
+    pricing
+        Its last global search.
     """
 
     bound: float
@@ -54,17 +70,21 @@ class PriceNode:
     prices: Floats = field(compare=False)
     proof: ProofNode = field(compare=False)
     thorough: bool = field(compare=False, default=True)
+    narrowed: float = field(compare=False, default=np.inf)
+    pricing: Pricing | None = field(compare=False, default=None)
     serial: int = field(default_factory=lambda: next(_serial))
 
 
 class NodeGoal(NamedTuple):
     """What a node's bound should reach, and the smallest error that matters.
 
-    ``cutoff`` may first look for a better incumbent in a mixture.
+    ``cutoff`` may first look for a better incumbent in a mixture. A node that falls short of it by
+    less than ``near`` is bounded thoroughly.
     """
 
     cutoff: Callable[[Mixture | None], float]
     least: float
+    near: float
 
     def error(self, distance: float) -> float:
         return max(_PRECISION * distance, self.least)
@@ -76,11 +96,18 @@ class ColumnGeneration:
     Local descent from the known repairs does most of the pricing. A global search of the strata
     checks the centre once that has converged, and stops early if it finds cheaper repairs.
     Only a global search gives a bound, and that bound does not rest on the master.
+
+    Attributes
+    ----------
+    work, nodes, bounded
+        The work so far, the nodes of the strata's searches, and those of branch and price.
+    recorded
+        The lines of all tapes that were kept for a proof.
     """
 
     def __init__(self, strata: PricedStrata) -> None:
         self.strata, self.master = strata, Master(strata)
-        self.work = self.nodes = self._descent_work = self._begun = 0
+        self.work = self.nodes = self.bounded = self.recorded = self._descent_work = self._begun = 0
         self._search_work, self._proved = np.inf, np.zeros(0)
         self._bound_due = _ROOT_PATIENCE * _LEAST_SEARCH_WORK
 
@@ -91,7 +118,7 @@ class ColumnGeneration:
         """
         aim, radius, stiffness = goal.cutoff(None), _FIRST_RADIUS, _FIRST_STIFFNESS
         self.master.restrict(node.boxes, node.prices)
-        self._proved, self._begun = node.prices, self.work
+        self._proved, self._begun, self.bounded = node.prices, self.work, self.bounded + 1
         if self.master.least(node.prices).max() >= UNSERVED:
             self._search(node, node.prices, 0.02 * aim, lambda fall: fall > 0, run)
         while node.bound < aim and (step := self._solve(node, radius, stiffness, run)):
@@ -170,7 +197,7 @@ class ColumnGeneration:
         if margin > 0.1 * goal.least:
             return self._search(node, node.prices, 0.9 * margin, lambda fall: fall > 0, run) <= 0
         error, stale = goal.error(-most), goal.cutoff(None) - node.bound
-        node.thorough |= most >= 0 or self._is_stale(stale, -most, goal)
+        node.thorough |= most >= -_SURELY_NEAR * goal.near or self._is_stale(stale, -most, goal)
         fall = self._search(
             node, node.prices, error / 2, lambda fall: fall > error or not node.thorough, run
         )
@@ -191,7 +218,7 @@ class ColumnGeneration:
         master, owners = self.master, np.arange(len(self.master.mass))
         least, slack = master.least(prices), np.full(len(owners), error / master.mass.sum())
         search = BoxSearch(
-            self._programs(node, prices, owners), least - 0.8 * slack, 0.0, slack / 5
+            self.strata.programs(node.boxes, prices, owners), least - 0.8 * slack, 0.0, slack / 5
         )
         due = node.thorough and self.work > self._bound_due
         search.visit_all(run)
@@ -206,9 +233,11 @@ class ColumnGeneration:
         if search.done:
             self._search_work = search.work
             self._bound_due = self.work + _ROOT_PATIENCE * max(search.work, _LEAST_SEARCH_WORK)
-        if (bound := master.lagrangian(prices, search.bounds)) > node.bound:
-            node.bound, self._proved = bound, prices
+        node.pricing = Pricing(prices, search, master.lagrangian(prices, search.bounds))
+        if node.pricing.bound > node.bound:
+            node.bound, self._proved = node.pricing.bound, prices
             if run.proof:
+                self.recorded += search.transcript.lines
                 kept = [step for step in node.proof.steps if not isinstance(step, Prices)]
                 node.proof.steps = [*kept, self.strata.proof(prices, search.transcript)]
         return float(master.mass @ saved)
@@ -219,7 +248,7 @@ class ColumnGeneration:
         if not len(starts := self._starts(master.priced(prices), least)):
             return
         owners, factors = master.known.owners[starts], master.known.factors[starts]
-        programs = self._programs(node, prices, owners)
+        programs = self.strata.programs(node.boxes, prices, owners)
         scales = factors[:, template.program.scales[template.factors] - template.factors.start]
         # A box's relaxation errs by about its radius squared, which must not hide the gain.
         radius = np.clip(2 * np.sqrt(error / master.mass.sum()), _REACH / 5, _REACH)
@@ -247,12 +276,6 @@ class ColumnGeneration:
             chosen.append(left[first])
             left = left[np.abs(a[left] - a[chosen[-1][owner]]).max(axis=1) > 2 * _REACH]
         return np.concatenate(chosen)
-
-    def _programs(self, node: PriceNode, prices: Floats, owners: Ints) -> Programs:
-        strata, domains = self.strata, self.strata.domains[owners]
-        domains[:, :, strata.template.factors] = node.boxes[owners]
-        costs = strata.priced(prices)[owners]
-        return Programs(strata.template, strata.constants[owners], costs, domains)
 
     def _collect(self, search: BoxSearch, owners: Ints) -> None:
         self.work, self.nodes = self.work + search.work, self.nodes + search.nodes

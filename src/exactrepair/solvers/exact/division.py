@@ -28,10 +28,14 @@ class Division(NamedTuple):
     stated: Grid
     local: Grid
 
+    def of(self, blocks: Grid) -> "Division":
+        """The same division of some of the grid's blocks."""
+        return Division(*(replace(blocks, constraints=side.constraints) for side in self))
+
     @property
     def variables(self) -> Variables:
-        """The factors of the stated constraints."""
-        return Variables(self.stated, self.stated.layouts, 1.0)
+        """The factors of the stated constraints, with the grid's mass as the unit."""
+        return Variables(self.stated, self.stated.layouts, float(self.stated.p.sum()))
 
     @property
     def strata(self) -> int:
@@ -46,8 +50,8 @@ def divided(grid: Grid) -> Division | None:
     Small strata are far quicker to price, which outweighs their further ties. An empty given value
     would make the strata of several constraints unlike each other.
     """
-    several, problem = len(grid.constraints) > 1, grid.problem
-    if several and any(problem.columns[a].has_empty for axes in problem.axes for a in axes.given):
+    several = len(grid.constraints) > 1
+    if several and grid.problem.has_empty_given:
         return None
     givens = [axes.given for axes in grid.constraints]
     for given in dict.fromkeys([tuple(dict.fromkeys(sum(givens, ()))), *givens]):

@@ -52,11 +52,23 @@ class JointSearch:
         self._fix_masses(domains)
         self._scale = scale = costs.max() or 1.0
         self._unit = scale * parts.mass
-        ceilings, slack = parts.ceilings(gap) / self._unit, np.full(len(parts), _LEAST_SLACK)
-        programs = Programs(shape, shape.constants(self._p), costs / scale, domains)
-        self.search = BoxSearch(programs, ceilings, gap, slack)
-        self._recorded = np.full(len(parts), np.inf)
-        parts.state.records.append(self.trees)
+        self._programs = Programs(shape, shape.constants(self._p), costs / scale, domains)
+        self._gap, self._recorded = gap, np.full(len(parts), np.inf)
+        self.search = self._search(domains)
+
+    def restart(self, boxes: Floats) -> None:
+        """Begin a new search, with the first few factors held to these ranges."""
+        domains, first = self._programs.domains.copy(), self.shape.factors.start
+        own = domains[:, :, first : min(first + boxes.shape[-1], self.shape.variables)]
+        own[:] = boxes[..., : own.shape[-1]].clip(own[:, :1], own[:, 1:])
+        self.search = self._search(domains)
+
+    def _search(self, domains: Floats) -> BoxSearch:
+        ceilings, slack = (
+            self.parts.ceilings(self._gap) / self._unit,
+            np.full(len(self.parts), _LEAST_SLACK),
+        )
+        return BoxSearch(self._programs._replace(domains=domains), ceilings, self._gap, slack)
 
     def _template(self, grid: Grid, dense: Floats | None) -> Template:
         losses, rules = Losses(), None
@@ -99,12 +111,16 @@ class JointSearch:
         if not search.done:
             search.advance(run)
         self.parts.state.nodes += search.nodes - before
+
+    def prove(self) -> None:
+        """Enter the bounds of a search that was not restarted."""
+        search = self.search
         self.parts.prove(self.bounds)
         self.parts.prove(np.minimum(search.root_bounds, search.bounds) * self._unit, root=True)
 
-    def trees(self) -> list[Tree]:
-        """The proof of each subproblem's bound."""
-        roots = self.search.transcript.roots(self._scale, np.zeros(len(self.parts)))
+    def trees(self, search: BoxSearch | None = None) -> list[Tree]:
+        """The proof of each subproblem's bound, in the present search or in an earlier one."""
+        roots = (search or self.search).transcript.roots(self._scale, np.zeros(len(self.parts)))
         layouts = tuple(self._layouts)
         return [
             Tree(Variables(self.parts.grid(slice(k, k + 1)), layouts, self.parts.mass[k]), root)

@@ -31,6 +31,7 @@ class Explored(NamedTuple):
     best: Floats
     points: Floats
     bounds: Floats
+    hulls: Floats
     left: tuple[Ints, Floats, Floats]
     work: int
     nodes: int
@@ -54,7 +55,9 @@ def run_tasks(
     points, bounds = np.empty((count, size)), np.stack([tasks.bounds, tasks.bounds], axis=1)
     if time.time() > deadline:
         bounds[:, 0], untouched = np.inf, (np.arange(count), tasks.bounds, tasks.boxes)
-        return Explored(tasks.best, points, bounds, untouched, 0, 0, np.zeros((0, LINE)))
+        return Explored(
+            tasks.best, points, bounds, tasks.hulls, untouched, 0, 0, np.zeros((0, LINE))
+        )
     depth = SPARE_LEVELS + (min(_DEPTH, max(4, _STACK_ENTRIES // rank**2)) if settings.work else 2)
     tasks = _own_copy(tasks)._replace(points=points, bounds=bounds)
     stack = Stack(
@@ -70,7 +73,9 @@ def run_tasks(
         left = explore(_own_copy(program), tasks, settings, stack, scratch, (owners, lowest, boxes))
     rest, counts = (owners[:left], lowest[:left], boxes[:left]), scratch.counts.tolist()
     tape = scratch.tape[: counts[TAPED]].copy()
-    return Explored(tasks.best, points, bounds, rest, counts[WORK], counts[NODES], tape)
+    return Explored(
+        tasks.best, points, bounds, tasks.hulls, rest, counts[WORK], counts[NODES], tape
+    )
 
 
 def _aligned(depth: int, rank: int) -> Floats:
@@ -91,7 +96,7 @@ def _scratch(n: int, size: int, lines: int) -> Scratch:
         rho=np.zeros(n + 2),
         alpha=np.zeros(n),
         pool=Row(ints[1:], reals[1:]),
-        slacks=np.zeros((3, 2 * n + 1)),
+        slacks=np.zeros((4, 2 * n + 1)),
         places=np.zeros(2 * n + 1, dtype=np.uint32),
         counts=np.zeros(HALTED + 1, dtype=np.int64),
         tape=np.empty((lines, LINE)),
@@ -132,5 +137,5 @@ def _search_nothing() -> None:
         matrix, matrix, table, table, table[0], table[0], table[0], *np.zeros((2, 1))
     )
     rows, boxes = np.zeros((0, 1)), np.zeros((0, 2, 1))
-    tasks = Tasks(rows, rows, boxes, boxes, none, none, none, rows)
+    tasks = Tasks(rows, rows, boxes, boxes, none, none, none, boxes, rows)
     run_tasks(program, 1, tasks, TreeSettings(0.0, 0, False, 0.0, 0.0), np.inf)

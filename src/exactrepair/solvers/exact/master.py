@@ -158,6 +158,18 @@ class Master:
         """The Lagrangian at these prices, if the strata's least costs there are ``least``."""
         return float(self.mass @ least + self.strata.valid(prices)[3] / self.strata.unit.mean())
 
+    def hulls(self, boxes: Floats, prices: Floats, ceilings: Floats) -> Floats:
+        """For each stratum, the ranges of the factors over its known repairs below a ceiling.
+
+        A stratum with no such repair in its box gets the whole box.
+        """
+        every, hulls = self.known.joined(self._aside), boxes.copy()
+        cheap = every.within(boxes) & (every.priced(self.strata, prices) <= ceilings[every.owners])
+        for stratum in np.unique(every.owners[cheap]).tolist():
+            factors = every.factors[cheap & (every.owners == stratum)]
+            hulls[stratum] = factors.min(axis=0), factors.max(axis=0)
+        return hulls
+
     def restrict(self, boxes: Floats, prices: Floats) -> None:
         """Use only the repairs in these boxes that are cheapest at these prices.
 
@@ -186,7 +198,7 @@ class Master:
         steps = np.append(stiffness * np.diff(_KNOTS), np.inf)[:, None] * self._volume
         self._lp.set_costs(edges, np.ravel([centre + offsets, offsets - centre]))
         self._lp.set_bounds(edges, np.zeros(len(edges)), np.ravel([steps, steps]))
-        solution = self._lp.minimise(run)
+        solution = self._lp.minimise(run, roughly=True)
         if isinstance(solution, Failure):
             return None
         weights = solution.x[self._fixed :] / self.mass[self.known.owners]

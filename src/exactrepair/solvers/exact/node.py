@@ -5,6 +5,7 @@ import numpy as np
 from exactrepair.core.arrays import Floats
 from exactrepair.solvers.exact.cuts import separate
 from exactrepair.solvers.exact.jit import forced, inlined, inner
+from exactrepair.solvers.exact.safe import certify
 from exactrepair.solvers.exact.simplex import (
     BASIC,
     BOUND,
@@ -16,7 +17,6 @@ from exactrepair.solvers.exact.simplex import (
     BilinearProgram,
     Row,
     bound_slopes,
-    certify,
     evaluate,
     pivot,
     ratio_test,

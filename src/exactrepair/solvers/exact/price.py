@@ -14,7 +14,8 @@ from exactrepair.proofs.records import ProofNode, Score, Tree
 from exactrepair.solvers.descent import descend
 from exactrepair.solvers.exact.branching import Split, choose_split
 from exactrepair.solvers.exact.columns import ColumnGeneration, NodeGoal, PriceNode
-from exactrepair.solvers.exact.division import divided
+from exactrepair.solvers.exact.division import Division
+from exactrepair.solvers.exact.handover import Handover, Verdict
 from exactrepair.solvers.exact.master import Mixture
 from exactrepair.solvers.exact.parts import Subproblems
 from exactrepair.solvers.exact.strata import split_strata
@@ -26,15 +27,14 @@ from exactrepair.transport.network import network
 _MOST_CELLS_TO_COMPLETE = 30_000
 _MOST_CELLS_TO_DESCEND = 3_000
 _MOST_CELLS_TO_COMPLETE_TWICE = 600  # in more, a completion takes longer than a round of pricing
+_MOST_RECORDED = 75_000_000  # lines: 3 GB, which gives about as much text as the checker accepts
 _WORK_BEFORE_DESCENT = 150_000_000  # about what a descent takes on a few hundred cells
 
 
 class PricedSearch:
     """The open nodes of one subproblem. Only ``bound`` is in the problem's units of cost."""
 
-    def __init__(self, part: Subproblems, gap: float, run: Run) -> None:
-        division = divided(part.grid())
-        assert division is not None
+    def __init__(self, part: Subproblems, division: Division, gap: float, run: Run) -> None:
         self.part, self.gap, self._grid = part, gap, division.stated
         self.bound = 0.0
         self._model: Factored | None = None
@@ -43,9 +43,11 @@ class PricedSearch:
             self._model = Factored(self._grid, network(self._grid), self._grid.layouts)
         if part.costs[0] == np.inf:
             self._complete(self._grid.p, run)
-        strata = split_strata(part.grid(), self._best, run.proof)
-        self._generator, self._unit = ColumnGeneration(strata), strata.scale * strata.unit.mean()
-        self._unsplit, self._nodes, self._descent_due = np.inf, 0, _WORK_BEFORE_DESCENT
+        strata = split_strata(division, self._best, run.proof)
+        self._generator, self._unit = ColumnGeneration(strata), strata.cost_unit
+        self._handover = Handover(part, self._generator, gap)
+        self._handed: tuple[PriceNode, Split | None] | None = None
+        self._unsplit, self._descent_due = np.inf, _WORK_BEFORE_DESCENT
         prices = np.full(strata.routes.ports, 0.5 * min(strata.routes.cheapest, 1.0))
         prices = np.pad(prices, (0, strata.limits.shape[1]))
         self._open = [
@@ -58,19 +60,43 @@ class PricedSearch:
                 for z in range(len(strata.unit))
                 for like, weights in strata.template.scores
             ]
-        part.state.records.append(Tree(strata.whole, self._open[0].proof))
+        self._proof = Tree(strata.whole, self._open[0].proof)
+        part.state.records.append(self._tree)
 
     @property
     def work(self) -> int:
-        return self._generator.work
+        return self._generator.work + self._handover.work
 
     @property
     def done(self) -> bool:
-        return not self._open
+        is_full = self._generator.recorded + self._handover.recorded > _MOST_RECORDED
+        return is_full or not (self._open or self._handed)
 
     def advance(self, run: Run) -> None:
-        """Bound the lowest node, look for a repair in it, and split it."""
-        node, mixture, split = heapq.heappop(self._open), None, None
+        """Go on with the node that was handed over, or else examine the lowest."""
+        if self._handed is None:
+            self._examine(heapq.heappop(self._open), run)
+        elif (verdict := self._handover.advance(run)) is not Verdict.BUSY:
+            (node, split), self._handed = self._handed, None
+            if verdict is Verdict.ENDED:
+                self._unsplit = min(self._unsplit, node.bound)
+            elif split is None:  # It is bounded again, and now more exactly.
+                heapq.heappush(self._open, node)
+            else:
+                self._branch(node, split)
+        self._prove(*(self._handed or ())[:1])
+
+    @property
+    def _nodes(self) -> int:
+        return self._generator.bounded
+
+    def _tree(self) -> Tree:
+        self._handover.graft()
+        return self._proof
+
+    def _examine(self, node: PriceNode, run: Run) -> None:
+        """Bound a node, look for a repair in it, and split it."""
+        mixture, split = None, None
         if node.bound < self._cutoff:
             mixture = self._bound(node, run)
         before = self._best
@@ -84,7 +110,6 @@ class PricedSearch:
                 split = None
         if node.bound < self._cutoff:
             self._open_again(node, split, self._best < before, run)
-        self._prove()
 
     def _bound(self, node: PriceNode, run: Run) -> Mixture | None:
         def cutoff(mixture: Mixture | None) -> float:
@@ -93,10 +118,9 @@ class PricedSearch:
                 self._prove(node)
             return self._cutoff
 
-        self._nodes, before = self._nodes + 1, self._generator.nodes
-        mixture = self._generator.bound(
-            node, NodeGoal(cutoff, 0.1 * self.gap * self._best / self._unit), run
-        )
+        before, (error, near) = self._generator.nodes, self._handover.goal(node, self._cutoff)
+        least = max(0.1 * self.gap * self._best / self._unit, error)
+        mixture = self._generator.bound(node, NodeGoal(cutoff, least, near), run)
         self.part.state.nodes += self._generator.nodes - before
         return mixture
 
@@ -149,14 +173,24 @@ class PricedSearch:
             self.part.state.offer(flow_plan(self._grid, self._model.net, flow.arcs))
 
     def _open_again(self, node: PriceNode, split: Split | None, cheaper: bool, run: Run) -> None:
-        """Split a node, or keep it whole to be bounded again, or give up on it."""
-        if split is not None:
-            (stratum, factor, at), strata = split, self._generator.strata
-            at *= strata.unit[stratum] if strata.on_y[factor] else 1.0
-            proofs = node.proof.split(int(strata.numbers[stratum, factor]), at)
-            for boxes, proof in zip(split.parts(node.boxes, strata.numbers), proofs, strict=True):
-                heapq.heappush(self._open, PriceNode(node.bound, boxes, node.prices, proof, False))
+        """Hand a node over, or split it, or keep it whole to be bounded again, or give up on it."""
+        if self._handover.takes(node, self._cutoff):
+            self._handed = node, split
+        elif split is not None:
+            self._branch(node, split)
         elif run.over or cheaper or not node.thorough:
             heapq.heappush(self._open, replace(node, thorough=True))
         else:
             self._unsplit = min(self._unsplit, node.bound)
+
+    def _branch(self, node: PriceNode, split: Split) -> None:
+        (stratum, factor, at), strata = split, self._generator.strata
+        at = float(np.clip(at, *node.boxes[stratum, :, factor]))
+        proofs = node.proof.split(
+            int(strata.numbers[stratum, factor]), at * strata.factor_units[stratum, factor]
+        )
+        parts = split._replace(at=at).parts(node.boxes, strata.numbers)
+        for boxes, proof in zip(parts, proofs, strict=True):
+            heapq.heappush(
+                self._open, PriceNode(node.bound, boxes, node.prices, proof, False, node.narrowed)
+            )

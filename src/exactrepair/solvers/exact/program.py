@@ -262,11 +262,13 @@ class _Expressions:
         self, layout: Layout, variables: tuple[Ints, Ints], sides: tuple[Cumulative, Cumulative]
     ) -> None:
         """The cumulative sums as further factors, and their products with the other side's."""
-        factors = []
-        for own, side in zip(variables, sides, strict=True):
-            scores = self._new_factors(layout.nz, len(side.scores))
-            self.scores += [(int(like), row) for like in own[:, 0] for row in side.scores]
-            self._scales.append(own[:, -1].repeat(len(side.scores)))
+        factors, counts = [], [len(side.scores) for side in sides]
+        ends = np.stack([own[:, [0, -1]] for own in variables], axis=1).repeat(counts, axis=1)
+        weights = [row for side in sides for row in side.scores] * layout.nz
+        self.scores += zip(ends[:, :, 0].ravel().tolist(), weights, strict=True)
+        self._scales.append(ends[:, :, 1].ravel())
+        added = np.hsplit(self._new_factors(layout.nz, sum(counts)), counts[:1])
+        for own, side, scores in zip(variables, sides, added, strict=True):
             factors.append(np.hstack([own, scores]))
             for stratum in factors[-1]:
                 rows = self.zeros(len(side.identities))

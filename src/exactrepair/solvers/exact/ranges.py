@@ -4,6 +4,7 @@ import numpy as np
 
 from exactrepair.core.arrays import Floats
 from exactrepair.solvers.exact.jit import forced, inlined, inner, summing
+from exactrepair.solvers.exact.safe import add_least, certify, most_slack, weigh_rows
 from exactrepair.solvers.exact.simplex import (
     BASIC,
     CUT,
@@ -15,14 +16,12 @@ from exactrepair.solvers.exact.simplex import (
     Basis,
     BilinearProgram,
     bound_slopes,
-    certify,
-    most_slack,
     row_slopes,
     take_variable,
 )
 from exactrepair.solvers.exact.tape import NARROWED, Scratch, has_room, note_rows
 
-_LIMIT, _RISE, _PRICE = range(3)  # the lines of Scratch.slacks
+_LIMIT, _RISE, _PRICE, _REST = range(4)  # the lines of Scratch.slacks
 _WORTH_CUTTING = 0.15  # a smaller cut from a factor's range is not worth renewing its rows
 _LEAST_SLOPE = 1e-12  # less is rounding
 _RATE_STEP = 1.3  # a rate this far from the best one cuts nearly as much
@@ -42,9 +41,7 @@ def tighten(
     """
     row, rho, alpha, n = scratch.row, scratch.rho, scratch.alpha, len(program.cost)
     room, largest = max(cutoff - basis.reals[POINT, n], 1e-300), 0.0
-    for k in range(basis.ints[BASIC, n]):
-        is_cut = basis.ints[KIND, k] == CUT
-        scratch.slacks[_LIMIT, k] = most_slack(program, box, basis, k) if is_cut else 0.0
+    _prepare(program, box, basis, scratch)
     for v in range(program.strata[0, 0], n):
         for end in range(2):
             width, sign = box[1, v] - box[0, v], 2.0 * end - 1.0
@@ -55,7 +52,9 @@ def tighten(
             rate = _best_rate(program, box, basis, room, reach, scratch)
             if rate == np.inf:
                 continue
-            limit = rate * cutoff - certify(program, box, basis, rate, row, rho, alpha)
+            # `certify`, with the rows' sum put together from the two that are known.
+            sides = weigh_rows(program, box, basis, rate, row, rho)
+            limit = rate * cutoff - add_least(sides, box, rate, scratch.slacks[_REST], alpha)
             limit = max(limit, sign * box[1 - end, v])
             if limit < sign * box[end, v]:
                 largest = max(largest, (sign * box[end, v] - limit) / width)
@@ -66,12 +65,28 @@ def tighten(
 
 
 @inlined
+def _prepare(program: BilinearProgram, box: Floats, basis: Basis, scratch: Scratch) -> None:
+    """Find each active row's limit, and what the rows times their duals leave of the costs."""
+    (_, reals, ints), slacks = basis, scratch.slacks
+    for k in range(ints[BASIC, len(program.cost)]):
+        scratch.rho[k] = slacks[_LIMIT, k] = 0.0
+        if ints[KIND, k] == CUT:
+            reals[DUAL, k] = max(reals[DUAL, k], 0.0)
+            slacks[_LIMIT, k] = most_slack(program, box, basis, k)
+    take_variable(scratch.row, 0, 0.0, 0.0)
+    certify(program, box, basis, 1.0, scratch.row, scratch.rho, scratch.alpha)
+    for j in range(len(program.cost)):
+        slacks[_REST, j] = program.cost[j] - scratch.alpha[j]
+
+
+@inlined
 def _best_rate(
     program: BilinearProgram, box: Floats, basis: Basis, room: float, reach: float, scratch: Scratch
 ) -> float:
     """The rate that best limits the rise of the row in hand; infinite if it may rise by ``reach``.
 
-    The active rows go first, since they are far quicker to read than the variables.
+    No row without a limit gets a negative multiplier at this rate. The active rows go first, since
+    they are far quicker to read than the variables.
     """
     (_, reals, ints), rho, alpha, slacks = basis, scratch.rho, scratch.alpha, scratch.slacks
     rate, count, first = 0.0, 0, program.strata[0, 0]
@@ -84,6 +99,8 @@ def _best_rate(
                 rate = max(rate, rho[k] / max(reals[DUAL, k], 1e-300))
                 if rate * room >= reach:
                     return np.inf
+        elif rho[k] > -_LEAST_SLOPE:
+            rho[k] = 0.0
     rate = _knapsack(slacks, count, rate, room, reach)
     if rate == np.inf:
         return rate

@@ -27,6 +27,7 @@ _STEPS_A_VARIABLE = 20
 _TASKS_SO_FAR = 64
 _LOOSENESS = 1.2  # the violations left in all cells may cost this share of the way to the cutoff
 _WITH_SUMS = 4  # times as loose: most products of cumulative sums have no price
+_HULL_GROWTH = 0.01  # of the width, on each side
 _JITTER = 1e-3  # of the gap: what breaking ties may cost a bound
 
 
@@ -55,6 +56,8 @@ class BoxSearch:
     ----------
     work, task_work
         The work so far, and about that of the next box's turn.
+    hulls
+        Empty, but in a `HullSearch`.
     """
 
     def __init__(
@@ -70,6 +73,7 @@ class BoxSearch:
         self.best, self.points = ceilings.copy(), np.zeros_like(programs.constants)
         self.found = np.zeros(count, dtype=bool)
         self.work = self.nodes = 0
+        self.hulls = np.zeros((count, 2, 0))
         variables = programs.domains[:, :, : template.variables]
         self._owners, self._names = np.arange(count), np.arange(count)
         self._boxes = variables[:, :, template.factors] if near is None else near
@@ -179,7 +183,8 @@ class BoxSearch:
         owners, (_, constants, costs, domains) = self._owners[chunk], self.programs
         own = constants[owners], costs[owners], domains[owners]
         boxes = self._boxes[chunk], self._bounds[chunk]
-        return Tasks(*own, *boxes, self.best[owners], self.slack[owners], np.zeros((0, 0)))
+        aims = self.best[owners], self.slack[owners], self.hulls[owners]
+        return Tasks(*own, *boxes, *aims, np.zeros((0, 0)))
 
     def _take_in(self, chunk: Ints, answer: Explored) -> tuple[Ints, Ints, Floats, Floats]:
         """Enter what a call found. Returns the owner, name, bound and box of what it left."""
@@ -204,3 +209,23 @@ class BoxSearch:
         kept = self._bounds < self.cutoffs[self._owners]
         self._owners, self._names = self._owners[kept], self._names[kept]
         self._bounds, self._boxes = self._bounds[kept], self._boxes[kept]
+
+
+class HullSearch(BoxSearch):
+    """Widens the ``hulls``, one a program, until they hold every repair below the ``ceilings``."""
+
+    def __init__(self, programs: Programs, ceilings: Floats, hulls: Floats) -> None:
+        super().__init__(programs, ceilings, 0.0, np.zeros(len(ceilings)))
+        # A task cannot see how another widens their hull, and the order of the boxes is no matter.
+        self.hulls, self._first_budget = hulls, max(self._first_budget, _CHUNK_WORK)
+
+    def advance(self, run: Run) -> None:
+        """Each round widens the hulls that are still in work, so that none takes long."""
+        super().advance(run)
+        growth = _HULL_GROWTH * np.ptp(self.hulls, axis=1) * self.unfinished[:, None]
+        self.hulls += np.stack([-growth, growth], axis=1)
+
+    def _take_in(self, chunk: Ints, answer: Explored) -> tuple[Ints, Ints, Floats, Floats]:
+        np.minimum.at(self.hulls[:, 0], self._owners[chunk], answer.hulls[:, 0])
+        np.maximum.at(self.hulls[:, 1], self._owners[chunk], answer.hulls[:, 1])
+        return super()._take_in(chunk, answer)

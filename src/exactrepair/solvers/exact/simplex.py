@@ -3,8 +3,8 @@
 A basis is m active rows, each ``Σ coefficient · expression ≥ side``, and m basic variables; every
 other variable is at a bound. The basis matrix is kept as its dense inverse. Making a violated row
 active keeps the multipliers non-negative, so a child box starts from its parent's basis and no
-coefficient is ever rewritten. Nothing read from the inverse is trusted: `certify` recomputes every
-bound from the multipliers and the rows themselves.
+coefficient is ever rewritten. Nothing read from the inverse is trusted: every bound comes from
+`exactrepair.solvers.exact.safe`.
 """
 
 from typing import NamedTuple
@@ -25,7 +25,6 @@ BOUND, CUT, EQUATION = 0, 1, 2
 
 _SMALLEST_PIVOT = 1e-9  # entries are of order 1, and smaller ones are mostly rounding
 _DUAL_SLACK = 1e-13  # Harris's tolerance; the bound loses about as much
-_ROUNDING = 4e-16  # twice the usual rounding error of a sum, relative to its terms
 _GOLDEN = 0.6180339887  # its multiples spread evenly over (0, 1)
 
 Places = NDArray[np.uint32]
@@ -171,21 +170,6 @@ def take_variable(row: Row, j: int, sign: float, side: float) -> None:
 
 
 @forced
-def most_slack(program: BilinearProgram, box: Floats, basis: Basis, k: int) -> float:
-    """The most by which a repair in the box can exceed an active cut's side; or infinity.
-
-    Only McCormick's rows have such a limit. Theirs is bilinear, and so is greatest at a corner.
-    """
-    (_, reals, ints), most = basis, -np.inf
-    if ints[PRODUCT, k] < 0 or ints[0, k] != program.products[ints[PRODUCT, k], 0]:
-        return np.inf
-    for corner in range(4):
-        a, b = box[corner // 2, ints[1, k]], box[corner % 2, ints[2, k]]
-        most = max(most, reals[0, k] * a * b + reals[1, k] * a + reals[2, k] * b)
-    return float(max(most - reals[SIDE, k], 0.0))
-
-
-@forced
 def row_slopes(program: BilinearProgram, basis: Basis, row: Row, rho: Floats) -> None:
     """The change in a row's left side per unit of slack in each active row."""
     inverse, ints, (start, place, value) = basis.inverse, basis.ints, program.by_expression
@@ -328,38 +312,3 @@ def retire(basis: Basis, column: int, fixed: bool) -> None:
         ints[line, column], reals[line, column] = ints[line, m], reals[line, m]
     ints[SLOT, last], ints[BASIC, slot] = slot, last
     ints[SLOT, j], ints[BASIC, n] = -1, m
-
-
-@inner
-def certify(
-    program: BilinearProgram,
-    box: Floats,
-    basis: Basis,
-    scale: float,
-    row: Row,
-    rho: Floats,
-    alpha: Floats,
-) -> float:
-    """A lower bound on ``scale · cost - row`` over all feasible points of the box.
-
-    The multipliers ``scale · dual - rho`` are only a guess. The active rows are summed with
-    them, and what remains of the objective is bounded over the box (Neumaier and Shcherbina's safe
-    bound). A negative multiplier is charged its row's `most_slack`, or else is dropped. ``rho`` is
-    left holding the multipliers, negated.
-    """
-    (_, reals, ints), n = basis, len(program.cost)
-    bound, size = -row.reals[0] * program.constant[row.ints[0]], abs(row.reals[0])
-    for k in range(ints[BASIC, n]):
-        weight, side = scale * reals[DUAL, k] - rho[k], reals[SIDE, k]
-        if weight < 0 and ints[KIND, k] == CUT:
-            slack = most_slack(program, box, basis, k)
-            weight, side = (weight, side + slack) if slack < np.inf else (0.0, side)
-        bound += weight * (side - reals[0, k] * program.constant[ints[0, k]])
-        size += abs(weight) * (abs(side) + abs(reals[0, k]))
-        rho[k] = -weight
-    bound_slopes(program, basis, row, rho, alpha)
-    for j in range(n):
-        rest = scale * program.cost[j] - alpha[j]
-        bound += rest * (box[0, j] if rest > 0 else box[1, j])
-    bound -= _ROUNDING * size
-    return bound if bound == bound else -np.inf

@@ -15,6 +15,7 @@ from exactrepair.core.grid import Grid
 from exactrepair.proofs.records import Prices, Tree, Variables
 from exactrepair.solvers.exact.certificate import Transcript
 from exactrepair.solvers.exact.division import (
+    Division,
     Ties,
     divided,
     outer_numbers,
@@ -29,6 +30,7 @@ from exactrepair.solvers.exact.program import (
     template,
 )
 from exactrepair.solvers.exact.routes import Routes, routes
+from exactrepair.solvers.exact.search import Programs
 from exactrepair.transport.flow import RuleRows
 from exactrepair.transport.network import Network, column_network, dense_network
 
@@ -95,6 +97,11 @@ class PricedStrata:
         return np.isin(program.scales[self.template.factors], program.strata[:, 2])
 
     @cached_property
+    def factor_units(self) -> Floats:
+        """For each stratum and factor, its unit in that of the factors of `whole`."""
+        return np.where(self.on_y, self.unit[:, None] / self.whole.unit, 1.0)
+
+    @cached_property
     def products(self) -> tuple[Ints, Ints, Ints]:
         """The two factors of each entry of a stratum's tables, and its cell; -1 for a sum."""
         template = self.template
@@ -108,6 +115,11 @@ class PricedStrata:
     def mass(self) -> Floats:
         """Each stratum's unit, as a share of the mean one."""
         return np.asarray(self.unit / self.unit.mean())
+
+    @property
+    def cost_unit(self) -> float:
+        """What a cost of 1 in the master is in the problem's units."""
+        return float(self.scale * self.unit.mean())
 
     @cached_property
     def limits(self) -> Floats:
@@ -145,6 +157,12 @@ class PricedStrata:
             costs[:, self.template.losses] -= on_stays[self.cells[:, self.counted]]
         return costs
 
+    def programs(self, boxes: Floats, prices: Floats, owners: Ints) -> Programs:
+        """The programs of some strata at these prices, each with its factors in its box."""
+        domains = self.domains[owners]
+        domains[:, :, self.template.factors] = boxes[owners]
+        return Programs(self.template, self.constants[owners], self.priced(prices)[owners], domains)
+
     def proof(self, prices: Floats, transcript: Transcript) -> Prices:
         """The record of the bound that a search of every stratum gave at these prices."""
         (_, imports, multipliers, _), grid, cells = self.valid(prices), self.grid, self.cells
@@ -156,19 +174,20 @@ class PricedStrata:
 
         def trees() -> list[Tree]:
             unmoved = sum(self.rules.priced(-multipliers, cells.size)[:2]) * grid.p.ravel()
-            roots = transcript.roots(
-                self.scale, self.scale * unmoved[cells].sum(axis=1) / self.unit
-            )
-            stated = self.whole.grid.constraints
-            return [
-                Tree(Variables(grid, grid.layouts, self.unit[z], z, stated), root)
-                for z, root in enumerate(roots)
-            ]
+            return self.trees(transcript, self.scale * unmoved[cells].sum(axis=1) / self.unit)
 
         if not len(tied):
             return Prices(arriving, trees, self.scale * multipliers)
-        tilts = self.scale * self.unit.mean() * self.ties.priced(tied, self.numbers.shape)
+        tilts = self.cost_unit * self.ties.priced(tied, self.numbers.shape)
         return Prices(arriving, trees, self.scale * multipliers, (self.numbers, tilts))
+
+    def trees(self, transcript: Transcript, offsets: Floats) -> list[Tree]:
+        """The record of a search of every stratum, whose objectives are higher by ``offsets``."""
+        grid, stated = self.grid, self.whole.grid.constraints
+        return [
+            Tree(Variables(grid, grid.layouts, self.unit[z], z, stated), root)
+            for z, root in enumerate(transcript.roots(self.scale, offsets))
+        ]
 
     def rule_changes(self, owners: Ints, points: Floats) -> Floats:
         """How far repairs of these strata move each row of `limits`, per unit of mass."""
@@ -195,14 +214,14 @@ class PricedStrata:
         return found
 
 
-def can_split(grid: Grid) -> bool:
-    """Whether a subproblem is several strata of a constraint, each small enough to search."""
+def searchable_division(grid: Grid) -> Division | None:
+    """The grid's division, if it has one and each stratum is small enough to search."""
     if (found := divided(grid)) is None:
-        return False
+        return None
     grid = found.local
     within, by_column = _within(grid), _by_column(grid)
     small = fits(grid, grid.structure.levels(within), within, by_column)
-    return small and (by_column or _has_few_routes(grid))
+    return found if small and (by_column or _has_few_routes(grid)) else None
 
 
 def _within(grid: Grid) -> tuple[int, ...]:
@@ -221,10 +240,8 @@ def _by_column(grid: Grid) -> bool:
     return grid.separable and not (layered and counts_stays and _has_few_routes(grid))
 
 
-def split_strata(block: Grid, ceiling: float, proof: bool = False) -> PricedStrata:
+def split_strata(division: Division, ceiling: float, proof: bool = False) -> PricedStrata:
     """The strata of one subproblem, for repairs that cost at most ``ceiling``."""
-    division = divided(block)
-    assert division is not None
     block = division.local
     layout, by_column = block.layouts[0], _by_column(block) or (proof and block.separable)
     cells = np.lexsort((block.index_over(_within(block))[0], layout.z)).reshape(layout.nz, -1)

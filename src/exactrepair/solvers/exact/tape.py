@@ -32,7 +32,7 @@ class Scratch(NamedTuple):
     pool
         Violated rows that wait for their turn, one a line.
     slacks
-        What range reduction knows of the slack in each active row and bound.
+        The work space of range reduction.
     tape
         Empty where no proof is wanted.
     """

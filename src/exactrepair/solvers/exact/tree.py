@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from exactrepair.core.arrays import Floats, Ints
+from exactrepair.solvers.exact.hull import Cut, cut_at_hull, widen
 from exactrepair.solvers.exact.jit import compiled, forced, inlined, inner
 from exactrepair.solvers.exact.node import is_sound, relax
 from exactrepair.solvers.exact.primal import (
@@ -54,6 +55,7 @@ _NODES_BETWEEN_DIVES = 50
 _SHARE_FOR_DIVES = 0.05  # of the work, for those that find nothing
 _FEWEST_TO_DESCEND = 30  # products; with fewer, the tree finds the local optimum as quickly
 _TRUST_RADIUS = 0.03
+_DOUBT = 8  # times what its cuts save: a point that is still cheap then widens the hull
 
 _LEAST_GAIN = 1e-3  # of the distance to the cutoff
 _NARROW = 1e-6  # the width of a box in which every product is all but exact
@@ -61,7 +63,7 @@ _NODE_WORK = 3_000  # what a node takes beside its steps
 
 
 class Tasks(NamedTuple):
-    """Boxes to search, one a row. `explore` updates ``best``, ``points`` and ``bounds``.
+    """Boxes to search, one a row. `explore` updates ``best``, ``points``, ``bounds`` and ``hulls``.
 
     Attributes
     ----------
@@ -74,6 +76,9 @@ class Tasks(NamedTuple):
         and on the whole before any split.
     slack
         A box is dropped once its bound reaches ``best - gap · |best| - slack``.
+    hulls
+        Empty, unless the search is to enclose all repairs below ``best`` in these ranges of the
+        factors. It then widens them as needed, and looks for no repair.
     """
 
     constants: Floats
@@ -83,6 +88,7 @@ class Tasks(NamedTuple):
     bounds: Floats
     best: Floats
     slack: Floats
+    hulls: Floats
     points: Floats
 
 
@@ -144,9 +150,8 @@ def explore(
         for v in range(first, len(cost)):
             for end in range(2):
                 stack.boxes[0, end, v] = tasks.boxes[task, end, v - first]
-        for depth in range(
-            _search(program, domain, tasks.bounds[task], best, settings, stack, scratch)
-        ):
+        own = domain, tasks.hulls[task], tasks.bounds[task]
+        for depth in range(_search(program, own, best, settings, stack, scratch)):
             owners[count], bounds[count] = task, stack.bounds[depth]
             for v in range(first, len(cost)):
                 for end in range(2):
@@ -158,15 +163,17 @@ def explore(
 @inlined
 def _search(
     program: BilinearProgram,
-    domain: Floats,
-    bounds: Floats,
+    task: tuple[Floats, Floats, Floats],
     best: Best,
     settings: TreeSettings,
     stack: Stack,
     scratch: Scratch,
 ) -> int:
-    """Search from the box at the foot of the stack; return the number of boxes left on it."""
-    counts, top = scratch.counts, len(stack.bounds) - SPARE_LEVELS
+    """Search from the box at the foot of the stack; return the number of boxes left on it.
+
+    ``task`` holds its entries of the domains, the hulls and the bounds of `Tasks`.
+    """
+    (domain, hull, bounds), counts, top = task, scratch.counts, len(stack.bounds) - SPARE_LEVELS
     stack.bounds[0], bounds[1], bounds[0] = bounds[0], bounds[0], np.inf
     if not has_room(scratch):
         return 1
@@ -175,25 +182,28 @@ def _search(
     begin(program, stack.boxes[0], _level(stack, depth).basis, settings.jitter)
     stop, first = counts[WORK] + settings.work, True
     while 0 <= depth < top - 1 and has_room(scratch) and not counts[HALTED]:
-        node, factor, point = _level(stack, depth), -1, 0.0
+        node, cut = _level(stack, depth), Cut(-1, 0.0, 0)
         bound = _bound(program, node, stack.bounds[depth], cutoff(best), settings, scratch)
         bounds[1] = bound if first else bounds[1]
         counts[NODES], counts[WORK] = counts[NODES] + 1, counts[WORK] + _NODE_WORK
         if bound < cutoff(best):
             saved = _blame(program, node.basis, scratch.values, scratch.alpha)
-            factor = _choose_factor(program, node.box, scratch.alpha)
-            point, promising = scratch.values[factor], bound + 2 * saved < best.cost[0]
-            needed = factor < 0 or (first and (settings.fresh or not settings.work))
-            if needed or _may_dive(counts, promising):
+            cut = _choose_cut(program, node.box, scratch.alpha, scratch.values)
+            needed = cut.factor < 0 or (first and (settings.fresh or not settings.work))
+            if hull.size:
+                if bound + _DOUBT * saved < best.cost[0]:
+                    widen(hull, scratch.values[program.strata[0, 0] : len(program.cost)])
+                cut = cut_at_hull(hull, node.box, scratch.alpha, cut)
+            elif needed or _may_dive(counts, bound + 2 * saved < best.cost[0]):
                 copy_node(node, _level(stack, top))
                 _improve(program, domain, best, settings, stack, scratch)
         first = False
-        if bound >= cutoff(best) or factor < 0:
+        if bound >= cutoff(best) or cut.factor < 0:
             bounds[0] = min(bounds[0], bound)
             note(scratch, LEAF, 0.0, 0.0, 0.0)
             depth -= 1
         else:
-            _split(stack, depth, factor, point, bound, scratch)
+            _split(stack, depth, cut, bound, scratch)
             depth += 1
         if counts[WORK] >= stop:
             break
@@ -310,27 +320,27 @@ def _blame(program: BilinearProgram, basis: Basis, values: Floats, blame: Floats
 
 
 @inner
-def _choose_factor(program: BilinearProgram, box: Floats, blame: Floats) -> int:
-    """The factor with the most blame times root of relative width; -1 if all are too narrow."""
+def _choose_cut(program: BilinearProgram, box: Floats, blame: Floats, values: Floats) -> Cut:
+    """The factor with the most blame times root of relative width; -1 if all are too narrow.
+
+    It is cut between its middle and the point, and the smaller part goes first.
+    """
     most, chosen = 0.0, -1
     for v in range(program.strata[0, 0], len(program.cost)):
         width = (box[1, v] - box[0, v]) / max(box[1, program.scales[v]], 1e-9)
         score = blame[v] * np.sqrt(width) * (0.5 if program.scales[v] == v else 1.0)
         if width > 1e-11 and score > most:
             most, chosen = score, v
-    return chosen
+    lower, upper = box[0, chosen], box[1, chosen]
+    middle = 0.5 * (lower + upper)
+    at = middle + _TOWARDS_THE_POINT * (min(max(values[chosen], lower), upper) - middle)
+    return Cut(chosen, at, int(at < middle))
 
 
 @inner
-def _split(
-    stack: Stack, depth: int, factor: int, point: float, bound: float, scratch: Scratch
-) -> None:
-    """Split between the middle and the point. The smaller part goes on top."""
-    box = stack.boxes[depth]
-    middle = 0.5 * (box[0, factor] + box[1, factor])
-    at = middle + _TOWARDS_THE_POINT * (min(max(point, box[0, factor]), box[1, factor]) - middle)
+def _split(stack: Stack, depth: int, cut: Cut, bound: float, scratch: Scratch) -> None:
+    factor, at, end = cut
     copy_node(_level(stack, depth), _level(stack, depth + 1))
-    end = 1 if at < middle else 0
-    stack.boxes[depth + 1, end, factor] = box[1 - end, factor] = at
+    stack.boxes[depth + 1, end, factor] = stack.boxes[depth, 1 - end, factor] = at
     stack.bounds[depth] = stack.bounds[depth + 1] = bound
     note(scratch, SPLIT, 1.0 * factor, at, 1.0 * end)

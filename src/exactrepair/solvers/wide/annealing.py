@@ -41,6 +41,7 @@ _PRICE_STEP = 0.1  # in temperatures
 _LEARNING_REACH, _ANNEALING_REACH = 4.0, 30.0
 _COOLING = 0.5 ** np.arange(1, 5)  # last sweeps, with the tilts held, remove the smoothing's bias
 _MOST_HURRY = 2.5  # with a smaller share of its sweeps, a round seldom beats the bound before it
+_HOPELESS = 2  # gaps: with learnt prices, finer rounds cannot make up for being so far behind
 _TILE_CELLS, _TILE_ROWS = 20_000, 32  # a tile loses about one row's worth of its bound
 _ROUNDING = 1e-12  # of the closed form, summed over the tiles
 
@@ -55,17 +56,29 @@ def anneal(state: SearchState, gap: float, run: Run) -> Generator[float]:
     grid = state.grid  # A proof's pieces are about the first constraint.
     if not compiled_within(pass_messages, first_call, run, np.inf):
         return
+    reached = np.zeros(len(state.blocks))
     with ThreadPoolExecutor(run.threads) as pool:
         for number in range(len(_ROUNDS)):
             blocks = state.unproved(gap)
+            if number and _ROUNDS[number - 1].learning:
+                ahead = (state.bounds - reached)[blocks]
+                blocks = blocks[ahead <= _HOPELESS * (state.costs - state.bounds)[blocks]]
             count = min(len(blocks), -(-len(blocks) * grid.block_size // _BATCH_CELLS))
             for part in np.array_split(blocks, count) if count else ():
                 for constraint in range(1 if run.proof else len(grid.constraints)):
-                    yield from _FieldRounds(state, part, constraint, pool.map, run).round(number)
+                    rounds = _FieldRounds(state, part, constraint, pool.map, run)
+                    yield from rounds.round(number)
+                    reached[part] = np.maximum(reached[part], rounds.bounds)
 
 
 class _FieldRounds:
-    """One constraint's margin in some blocks, each scaled to mass 1."""
+    """One constraint's margin in some blocks, each scaled to mass 1.
+
+    Attributes
+    ----------
+    bounds
+        What a round on all strata at once gave each block; until then, the bounds so far.
+    """
 
     def __init__(
         self,
@@ -76,7 +89,7 @@ class _FieldRounds:
         run: Run,
     ) -> None:
         self.state, self.blocks, self.constraint, self.run = state, blocks, constraint, run
-        grid, self._each = state.take(blocks), each
+        grid, self._each, self.bounds = state.take(blocks), each, state.bounds[blocks]
         self._margin = margin = Margin.of(grid, grid.constraints[constraint])
         self._unit = margin.cheapest(margin.axes.all)
         self._strata = margin.sizes[0] // len(blocks)
@@ -151,7 +164,7 @@ class _FieldRounds:
     def _enter(self, field: PiecewiseField) -> None:
         state, strata = self.state, self._strata
         values = np.nan_to_num(field.bounds(self.run), nan=0.0).reshape(-1, strata).sum(axis=1)
-        bounds = values * state.mass[self.blocks]
+        self.bounds = bounds = values * state.mass[self.blocks]
         for place in np.flatnonzero(bounds > state.bounds[self.blocks]) if self.run.proof else ():
             grid = state.take(self.blocks[[place]])
             step = field.record(slice(place * strata, (place + 1) * strata), float(values[place]))

@@ -53,8 +53,7 @@ def single_constraints(problem: CellProblem) -> list[CellProblem]:
 
     An empty given value bans moves by the constraint that names it, so it would change the cells.
     """
-    given = {axis for axes in problem.axes for axis in axes.given}
-    if len(problem.constraints) == 1 or any(problem.columns[axis].has_empty for axis in given):
+    if len(problem.constraints) == 1 or problem.has_empty_given:
         return []
     if problem.structure.levels(problem.structure.split) > _MOST_BLOCKS_FOR_ONE_CONSTRAINT:
         return []
@@ -76,9 +75,13 @@ def before_search(state: SearchState, gap: float, run: Run) -> Iterator[float]:
         for block in state.unproved(gap).tolist():
             yield from RatioSearch(state, block, gap, run).steps()
     elif _trades_unevenly(state.grid):
+        from exactrepair.solvers.exact.strata import searchable_division
         from exactrepair.solvers.wide.trade import by_trade
 
-        yield from _in_turn(state, gap, lambda block: by_trade(state, block, gap, run))
+        if division := searchable_division(state.grid):
+            yield from _in_turn(
+                state, gap, lambda block: by_trade(state, block, division, gap, run)
+            )
 
 
 def beside_search(state: SearchState, gap: float, run: Run) -> Iterator[Generator[float]]:
@@ -136,14 +139,12 @@ def _trades_unevenly(grid: Grid) -> bool:
     """Whether each block is many small two-row strata, some of them nearer than others."""
     if not _FEWEST_CELLS_FOR_TRADE < grid.block_size <= _MOST_CELLS_FOR_TRADE:
         return False
-    from exactrepair.solvers.exact.strata import can_split
-
     axes = grid.constraints[0]
     moves = [move for axis in axes.given if (move := grid.moves[axis])]
     plain = grid.separable and not grid.coupled and len(axes.all) == grid.p.ndim
     plain &= len(grid.constraints) == 1
     uneven = len(moves) > 1 or not all(move.is_uniform for move in moves)
-    return plain and uneven and _narrow_side(grid) == 2 and can_split(grid)
+    return plain and uneven and _narrow_side(grid) == 2
 
 
 def _has_wide_strata(grid: Grid) -> bool:

@@ -12,11 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exactrepair.core.arrays import Floats
-from exactrepair.core.grid import Grid
 from exactrepair.core.run import Run
-from exactrepair.proofs.records import Prices, ProofNode, Tree, Variables
+from exactrepair.proofs.records import Prices, ProofNode, Tree
+from exactrepair.solvers.exact.division import Division
 from exactrepair.solvers.exact.kernel import compiled_within
-from exactrepair.solvers.exact.program import narrow_first
 from exactrepair.solvers.exact.search import BoxSearch, Programs
 from exactrepair.solvers.exact.state import SearchState
 from exactrepair.solvers.exact.strata import split_strata
@@ -35,7 +34,9 @@ _ERROR = 0.02  # the exact search may lose this share of the gap
 _SECONDS_A_STATE, _WORK_A_SECOND = 1.3e-7, 3e9
 
 
-def by_trade(state: SearchState, block: int, gap: float, run: Run) -> Generator[float]:
+def by_trade(
+    state: SearchState, block: int, division: Division, gap: float, run: Run
+) -> Generator[float]:
     """Raise one block's bound. Yields each step's work, in seconds."""
     grid = state.take(np.array([block]))
     axes = grid.constraints[0]
@@ -55,17 +56,17 @@ def by_trade(state: SearchState, block: int, gap: float, run: Run) -> Generator[
         if block not in state.unproved(gap) or not compiled_within(run, np.inf):
             return
         exports, imports = (price.transpose(back).ravel() for price in (prices.leave, prices.enter))
-        yield from _search_strata(state, block, grid, exports, imports, run)
+        yield from _search_strata(state, block, division.of(grid), exports, imports, run)
 
 
 def _search_strata(
-    state: SearchState, block: int, grid: Grid, exports: Floats, imports: Floats, run: Run
+    state: SearchState, block: int, division: Division, exports: Floats, imports: Floats, run: Run
 ) -> Iterator[float]:
     """Enter the sum of the strata's least costs, at prices on the grid's flat cells."""
     if run.over:
         return
     cost = min(state.costs[block], state.dearest[block])
-    strata = split_strata(grid, cost, run.proof)
+    strata, grid = split_strata(division, cost, run.proof), division.stated
     costs, scale = strata.costs.copy(), strata.scale
     costs[:, strata.exports] = exports[strata.cells] / scale
     costs[:, strata.imports] = imports[strata.cells] / scale
@@ -86,12 +87,8 @@ def _search_strata(
     if run.proof and bound > state.bounds[block]:
         imports = imports.copy()
         imports[strata.cells[np.isinf(strata.routes.distances[1])[strata.routes.port]]] = _NO_IMPORT
-        layouts = (narrow_first(grid.layouts[0]),)
-        roots = enumerate(search.transcript.roots(scale, np.zeros(len(costs))))
-        trees = [Tree(Variables(grid, layouts, strata.unit[z], z), root) for z, root in roots]
-        state.records.append(
-            Tree(Variables(grid, layouts, 1.0), ProofNode([Prices(imports, trees)]))
-        )
+        trees = strata.trees(search.transcript, np.zeros(len(costs)))
+        state.records.append(Tree(strata.whole, ProofNode([Prices(imports, trees)])))
     state.prove(block, bound)
     yield 0.0
 
