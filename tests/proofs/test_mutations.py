@@ -52,7 +52,7 @@ def proof(request, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         if request.param == "confine":  # The root is narrowed, and ends in the single tree.
             patch.setattr(batch, "_MOST_STRATA_FOR_JOINT", 0)
-            patch.setattr(handover, "_NODES_FIRST", 0)
+            patch.setattr(handover, "_FEWEST_OPEN", 0)
             patch.setattr(handover, "_FIRST_GAP", 0.5)
         result = er.solve(problem, gap=GAP, threads=1, proof=True)
     result.write_proof(path)

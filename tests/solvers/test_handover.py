@@ -27,7 +27,7 @@ GAP, SCIP_ERROR = 1e-3, 5e-5
 def verdicts(monkeypatch):
     """Hands over every node from the root on, and collects what becomes of each."""
     monkeypatch.setattr(batch, "_MOST_STRATA_FOR_JOINT", 0)
-    monkeypatch.setattr(handover, "_NODES_FIRST", 0)
+    monkeypatch.setattr(handover, "_FEWEST_OPEN", 0)
     monkeypatch.setattr(handover, "_FIRST_GAP", 0.5)
     seen, advance = set(), handover.Handover.advance
 
@@ -91,7 +91,7 @@ def test_a_search_ends_with_a_gap_once_its_record_is_full(monkeypatch, tmp_path)
     monkeypatch.setattr("exactrepair.solvers.wide.choice.beside_search", lambda *_: [])
     problem = er.datasets.random_problem((3, 3, 6))
     result, claim = proved(problem, tmp_path / "x.gz")
-    assert result.status == "local" and 0 < claim.lower <= result.bound
+    assert result.status == "local" and claim.lower == pytest.approx(result.bound, rel=1e-3)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -19,9 +19,10 @@ from exactrepair.solvers.exact.joint import JointSearch, fits_whole
 from exactrepair.solvers.exact.parts import Subproblems
 from exactrepair.solvers.exact.search import BoxSearch, HullSearch
 
-# Set on published and seeded ordered tables of three and four strata. Gaps are shares of the
+# Set on published and seeded tables of 2 to 16 strata. Gaps are shares of the
 # cutoff. A factor of two in any of these changes the time by about a fifth.
-_NODES_FIRST = 6  # branch and price closes most tables by then
+_FEWEST_OPEN = 5  # nodes, at some time; a tree that stays thinner ends sooner by itself
+_MOST_STRATA = 5  # with more, the single tree failed more often than it saved
 _FIRST_GAP = 0.003  # the widest for the single tree
 _BUDGET = 20  # for one tree, in the work of a mean node of branch and price
 _AFTER_A_FAILURE = 0.6  # the widest gap from then on, beside that node's
@@ -47,13 +48,16 @@ class Handover:
     ----------
     work, recorded
         The work of its searches so far, and the lines of their tapes that were kept for a proof.
+    most_open
+        The most nodes that were open at once, which the caller keeps up to date.
     """
 
     def __init__(self, part: Subproblems, generator: ColumnGeneration, gap: float) -> None:
         self._part, self._generator, self._gap = part, generator, gap
         self._strata, grid = generator.strata, generator.strata.whole.grid
-        self._widest = _FIRST_GAP * (len(grid.constraints) == 1 and fits_whole(grid))
-        self.work = self.recorded = self._wasted = 0
+        few = len(grid.constraints) == 1 and len(self._strata.unit) <= _MOST_STRATA
+        self._widest = _FIRST_GAP * (few and fits_whole(grid))
+        self.work = self.recorded = self.most_open = self._wasted = 0
         self._steps: Iterator[Verdict] = iter(())
         self._run = Run()
         self._ended: list[tuple[ProofNode, BoxSearch]] = []
@@ -61,7 +65,7 @@ class Handover:
     def goal(self, node: PriceNode, cutoff: float) -> tuple[float, float]:
         """The error that matters little in a node's bound, and the gap within which it is taken."""
         wasteful = self._wasted > _MOST_WASTE * (self._generator.work + self.work - self._wasted)
-        if wasteful or self._generator.bounded < _NODES_FIRST:
+        if wasteful or self.most_open < _FEWEST_OPEN:
             return 0.0, 0.0
         near = np.clip(_NARROW_AGAIN * node.narrowed, self._widest, _NARROW_FROM * self._widest)
         return _ERROR * self._widest * cutoff, float(near) * cutoff

@@ -194,3 +194,4 @@ class PricedSearch:
             heapq.heappush(
                 self._open, PriceNode(node.bound, boxes, node.prices, proof, False, node.narrowed)
             )
+        self._handover.most_open = max(self._handover.most_open, len(self._open))
