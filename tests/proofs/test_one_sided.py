@@ -40,9 +40,9 @@ def test_no_potentials_prove_more_than_the_optimum():
         for best in [] if result.cost is None else result.potentials():
             for noise in (1e-6, 1e-2, 1.0):
                 cells = best.cells + noise * rng.normal(size=len(best.cells))
-                bound = one_sided_bound(problem, Potentials(cells))
+                bound, _ = one_sided_bound(problem, Potentials(cells))
                 assert bound <= result.cost * (1 + 1e-12)
-                assert one_sided_bound(problem, Potentials(cells, infeasible=True)) == 0
+                assert one_sided_bound(problem, Potentials(cells, infeasible=True))[0] == 0
                 positive += bound > 0
     assert positive > 15
 

@@ -31,13 +31,17 @@ class Plan:
         return cls(np.arange(len(problem.cells)), problem.cells, problem.mass)
 
     @classmethod
+    def joined(cls, plans: Sequence["Plan"]) -> "Plan":
+        """All the moves of ``plans``, one plan after another."""
+        parts = ((plan.source, plan.target, plan.mass) for plan in plans)
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @classmethod
     def merge(cls, plans: Sequence["Plan"]) -> "Plan":
         """All the moves of ``plans`` with positive mass, summed and sorted by source and target."""
-        source = np.concatenate([plan.source for plan in plans])
-        target = np.concatenate([plan.target for plan in plans])
-        mass = np.concatenate([plan.mass for plan in plans])
-        used = mass > 0
-        source, target, mass = source[used], target[used], mass[used]
+        every = cls.joined(plans)
+        used = every.take(every.mass > 0)
+        source, target, mass = used.source, used.target, used.mass
         ids, member = group([source, *target.T], len(source))
         return cls(source[member], target[member], sum_by(ids, mass))
 

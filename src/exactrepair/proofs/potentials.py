@@ -71,15 +71,16 @@ class DualBound(NamedTuple):
     tables: list[PriceTable]
 
 
-def one_sided_bound(problem: CellProblem, potentials: Potentials) -> float:
-    """The lower bound that any potentials give; infinite if they show that no repair exists.
+def one_sided_bound(problem: CellProblem, potentials: Potentials) -> tuple[float, float]:
+    """The lower bound that any potentials give, and by how much rounding may have moved it.
 
+    The bound is infinite if they show that no repair exists.
     Raises `TooLargeError` past the size of a proof, and `InputError` if they do not fit.
     """
     value, error, _ = dual_bound(problem, potentials)
     if potentials.infeasible:
-        return math.inf if value > error else 0.0
-    return max(value, 0.0)
+        return math.inf if value > error else 0.0, error
+    return max(value, 0.0), error
 
 
 def dual_bound(problem: CellProblem, potentials: Potentials) -> DualBound:

@@ -135,20 +135,18 @@ def _check_bound(result: Claim, bound: float, proof: PathLike | None) -> tuple[C
 def _prove_again(result: Claim, bound: float) -> tuple[Check, float] | None:
     """The bound of a one-sided problem from potentials, which are valid whoever chose them."""
     from exactrepair.proofs.one_sided import from_fixed_columns
-    from exactrepair.proofs.potentials import dual_bound, one_sided_bound
+    from exactrepair.proofs.potentials import one_sided_bound
 
     proved = []
     if bound == math.inf and from_fixed_columns(result.problem).infeasible:
         return Check("bound", True, "proved again: the fixed columns are dependent"), bound
     for potentials in result.potentials():
-        proved.append(one_sided_bound(result.problem, potentials))
+        value, error = one_sided_bound(result.problem, potentials)
+        proved.append(value)
         # Potentials are floats: their sum is good to its own error, and 1e-15 of the dearest move.
-        rounding = 0.0
-        if proved[-1] * (1 + BOUND_ROUNDING) < bound < math.inf:
-            error = dual_bound(result.problem, potentials).error
-            rounding = min(error + 1e-15 * result.problem.cost.dearest, _MOST_ROUNDING * bound)
-        if bound <= proved[-1] * (1 + BOUND_ROUNDING) + rounding:
-            return Check("bound", True, f"proved again: {_least(proved[-1])}"), proved[-1]
+        rounding = min(error + 1e-15 * result.problem.cost.dearest, _MOST_ROUNDING * bound)
+        if bound <= value * (1 + BOUND_ROUNDING) + (rounding if bound < math.inf else 0.0):
+            return Check("bound", True, f"proved again: {_least(value)}"), value
     if not proved:
         return None
     detail = f"it is proved only that {_least(max(proved))}, not that {_least(bound)}"

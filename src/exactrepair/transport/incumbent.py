@@ -36,10 +36,7 @@ class Incumbent:
     @property
     def plan(self) -> Plan | None:
         """The grid's repair; None while some block has none."""
-        if self.cost == np.inf:
-            return None
-        plans = self.plans()
-        return plans[0] if len(plans) == 1 else Plan.merge(plans)
+        return None if self.cost == np.inf else Plan.joined(self.plans())
 
     def plans(self) -> list[Plan]:
         """The kept moves of every block that has any."""

@@ -97,8 +97,7 @@ class Schedule:
     def plan(self) -> Plan | None:
         if self.cost == math.inf:
             return None
-        plans = [plan for state in self.states for plan in state.plans()]
-        return plans[0] if len(plans) == 1 else Plan.merge(plans)
+        return Plan.joined([plan for state in self.states for plan in state.plans()])
 
     @property
     def note(self) -> str:

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from exactrepair.core.arrays import Floats, Ints
+from exactrepair.core.arrays import Floats, Ints, divide
 from exactrepair.core.grid import Grid
 
 _FEWEST_KNOTS = 8
@@ -41,8 +41,9 @@ class Coarsening:
             if shape[axis] < grid.p.shape[axis] and move is not None and move.values is not None:
                 mass = np.moveaxis(grid.p, axis, 0).reshape(move.size, -1).sum(axis=1)
                 knots = move.values[choose_knots(mass, move.values, shape[axis])]
-                hats = [np.interp(move.values, knots, unit) for unit in np.eye(len(knots))]
-                self._shares[axis] = np.array(hats)
+                lower, up = between_knots(move.values, knots)
+                codes = np.arange(len(knots))[:, None]
+                self._shares[axis] = (codes == lower) * (1 - up) + (codes == lower + 1) * up
                 moves[axis] = replace(move.unbanned, size=len(knots), values=knots)
         p, problem = self.lower(grid.p), replace(grid.problem, rules=())
         self.grid = replace(grid, problem=problem, p=p, moves=tuple(moves))
@@ -60,6 +61,12 @@ class Coarsening:
         for axis in axes:
             shares = np.asarray(np.kron(shares, self._shares[axis]), dtype=np.float64)
         return shares
+
+
+def between_knots(positions: Floats, knots: Floats) -> tuple[Ints, Floats]:
+    """For each position, the knot below it, and the share for the next that keeps it the mean."""
+    lower = np.minimum(knots.searchsorted(positions, "right"), len(knots) - 1) - 1
+    return lower, divide(positions - knots[lower], knots[lower + 1] - knots[lower])
 
 
 def choose_knots(mass: Floats, positions: Floats, count: int) -> Ints:

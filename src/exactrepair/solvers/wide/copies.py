@@ -23,7 +23,7 @@ from exactrepair.solvers.exact.batch import in_batches, searchable
 from exactrepair.solvers.exact.kernel import compiled_within
 from exactrepair.solvers.exact.state import SearchState
 from exactrepair.solvers.wide.choice import FEWEST_KNOTS, long_columns, single_constraints
-from exactrepair.solvers.wide.coarse import choose_knots
+from exactrepair.solvers.wide.coarse import between_knots, choose_knots
 from exactrepair.transport.finish import finish
 
 # Set on crimtab and on seeded smooth tables. A search takes a few times as long as the one before.
@@ -165,12 +165,11 @@ def _shared_out(
     problem: CellProblem, knots: Knots, cells: Ints, mass: Floats
 ) -> tuple[Ints, Floats]:
     """A table over the problem's cells, as one over the copy's."""
+    positions = long_columns(problem)
     for axis, kept in knots.items():
-        positions = long_columns(problem)[axis]
-        at, below = positions[kept], cells.copy()
-        lower = np.minimum(at.searchsorted(positions, "right"), len(at) - 1) - 1
-        up = np.append((positions - at[lower]) / np.diff(at)[lower], 0.0)[cells[:, axis]]
-        below[:, axis] = np.append(lower, len(at))[cells[:, axis]]
+        (lower, up), below = between_knots(positions[axis], positions[axis][kept]), cells.copy()
+        up = np.append(up, 0.0)[cells[:, axis]]  # The last code is the empty value's.
+        below[:, axis] = np.append(lower, len(kept))[cells[:, axis]]
         cells = np.concatenate([below, below + (np.arange(cells.shape[1]) == axis)])
         mass = np.concatenate([mass * (1 - up), mass * up])
         ids, member = group_rows(cells := cells[mass > 0])
