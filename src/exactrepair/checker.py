@@ -296,7 +296,7 @@ class Part:
         self.counts = [problem.counts.get(cell, 0) for cell in cells]
         self.ends = [problem.never * problem.bars(cell) for cell in cells]
         self.stays, self.exports = [0] * len(cells), [problem.never] * len(cells)
-        self.imports: list[tuple[int, int]] = []  # each cell's price, and the most that arrives
+        self.imports: list[tuple[int, int, int]] = []  # a cell, a price, and the most that arrives
         self.tilts: Counter[Cell] = Counter()  # the objective's slope in some entries of an a
         self.most = problem.share(sum(self.counts))  # the most mass that can end in the part
         slices = grouped(self.fixed).values()
@@ -399,8 +399,8 @@ class Part:
         total += sum(map(mul, self.counts, best)) // self.problem.total
         if self.imports and self.problem.separable:  # What arrives may move on.
             entered = list(map(min, entered, self.moved(frozenset(self.problem.costs), entered)))
-        arrivals = zip(self.imports, entered, strict=False)
-        return total + (sum([most * min(0, pay + end) for (pay, most), end in arrivals]) >> BITS)
+        arrivals = [most * min(0, pay + entered[i]) for i, pay, most in self.imports]
+        return total + (sum(arrivals) >> BITS)
 
 
 def least_term(w: int, s: int, p: int, alpha: int, beta: int, *box: int) -> int:
@@ -673,19 +673,32 @@ class Argument:
 
         A move between parts is charged as an import where it arrives, and where it starts as the
         dearest export that overcharges no move. If costs add up, it changes these columns first.
+        Where the exports' prices are given, each source's mass pays the rest when it arrives.
         """
         part, problem, unit = self.part, self.part.problem, self.unit(exponent)
-        imports, axes = [price * unit for price in integers(prices)], integers(columns)
-        require(self.outer is None and len(imports) == len(part.cells), "bad prices")
+        by_source, axes = isinstance(prices, dict), integers(columns)
+        paid = [price * unit for price in integers(prices["exports"] if by_source else prices)]
+        require(self.outer is None and len(paid) == len(part.cells), "bad prices")
         ends, stays, total = part.priced(rules, unit)
         across = frozenset(integers(axes, len(problem.shape))) & {*problem.costs}
         leave = partial(part.jumps, across) if problem.separable else part.moved
-        exports = leave(across, [-price for price in imports])
+        exports = paid if by_source else leave(across, [-price for price in paid])
         cheapest = min(compress(leave(across, [0] * len(ends)), part.counts))
         moved = (self.claim << BITS) // cheapest + 1 if cheapest else ONE  # between parts
         kept = [axis for axis in problem.costs if axis not in across and problem.separable]
         pools = [(problem.cells[cell], on(cell, kept)) for cell in part.cells]  # cells that trade
-        supply = {key: sum(on(part.counts, places)) for key, places in grouped(pools).items()}
+        pool = grouped(pools)
+        supply = {key: sum(on(part.counts, places)) for key, places in pool.items()}
+        pairs = sum(len(places) ** 2 for places in pool.values()) * by_source
+        require(pairs <= MAX_MOVES, f"the proof ranges over more than {MAX_MOVES:,} moves")
+
+        def offers(i: int) -> list[tuple[int, int]]:
+            """The prices at which mass may arrive in a cell, each with the count on offer."""
+            if not by_source:
+                return [(paid[i], supply[pools[i]] - part.counts[i])]
+            cells, sources = part.cells, [k for k in pool[pools[i]] if k != i and part.counts[k]]
+            return [(problem.cost(cells[k], cells[i]) - paid[k], part.counts[k]) for k in sources]
+
         names, balance = list(map(self.shared, self.variables)), Counter[Cell]()
         groups, hulls = grouped(on(cell, axes) for cell in part.cells), []
         outer, least = self.ranges(), [ceil(fraction(item[1]) * problem.scale) for item in claims]
@@ -702,9 +715,10 @@ class Argument:
             balance.update(piece.tilts)
             inflow = min(moved, part.most - piece.most + 1)
             piece.most += inflow
-            for i in members:
-                others = problem.share(supply[pools[i]] - part.counts[i])
-                piece.imports.append((imports[i], min(inflow, others)))
+            for place, i in enumerate(members):
+                piece.imports += [
+                    (place, pay, min(inflow, problem.share(n))) for pay, n in offers(i)
+                ]
             for again in (False, True)[:rounds]:
                 argument = Argument(piece, claim + again * short, self.steps, outer)
                 argument.closed, argument.may_keep = self.closed, again

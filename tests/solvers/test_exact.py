@@ -114,7 +114,7 @@ def test_branch_and_price_alone_agrees_with_scip(seed, monkeypatch):
 @pytest.mark.parametrize("shape", [(2, 2, 5), (2, 2, 2, 4)])
 def test_no_move_between_strata_undercuts_the_prices(shape, cost):
     (grid,) = grids(problem(shape, cost=cost))
-    strata = split_strata(divided(grid), 1.0)
+    strata = split_strata(divided(grid), 1.0, by_source=False)
     wanted = np.random.default_rng(0).normal(size=strata.routes.ports)
     exports, imports = (side[strata.routes.port].ravel() for side in strata.routes.prices(wanted))
     cells, (stratum, place) = strata.cells.ravel(), np.indices(strata.cells.shape).reshape(2, -1)

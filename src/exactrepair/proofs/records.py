@@ -203,9 +203,12 @@ class Prices(NamedTuple):
 
     Attributes
     ----------
-    imports
+    trade
         The price of mass that arrives in each flat cell of the grid from another stratum. Under a
         separable cost it has changed only given columns, and may move on.
+    by_source
+        Whether ``trade`` is instead the price of mass that leaves each cell for another stratum.
+        Mass that arrives then pays the rest of its move, and no cell sends more than it holds.
     trees
         Each bounds its stratum's own moves, exports and imports, less the rules' prices.
     rules
@@ -215,10 +218,11 @@ class Prices(NamedTuple):
         of them. Over the strata, each variable's gains sum to 0.
     """
 
-    imports: Floats
+    trade: Floats
     trees: "Sequence[Tree] | Callable[[], Sequence[Tree]]"
     rules: Floats = _NONE
     tilts: tuple[Ints, Floats] | None = None
+    by_source: bool = False
 
 
 class Confine(NamedTuple):

@@ -260,11 +260,12 @@ class _TreeWriter:
         exponent = exponent_below(
             margin * units.min() / units.sum() / (64 + len(step.rules) + tilted)
         )
-        imports = whole(step.imports.ravel()[self._cells(variables.grid)], exponent)
+        prices = whole(step.trade.ravel()[self._cells(variables.grid)], exponent)
+        trade = {"exports": prices} if step.by_source else prices
         strata, tilts = [tree.variables.only or 0 for tree in trees], _tilts(step, exponent)
         keys = [[codes[2][z], str(own), *tilts[z]] for z, own in zip(strata, claims, strict=True)]
         rules = rule_prices(self.problem, step.rules, exponent)
-        yield ["confine" if cheap else "prices", axes.given, exponent, imports, rules, keys]
+        yield ["confine" if cheap else "prices", axes.given, exponent, trade, rules, keys]
         for z, own in enumerate(map(float, claims)):
             yield from self._tree(trees[z], own, values[z])
             if cheap:

@@ -23,7 +23,7 @@ from exactrepair.solvers.exact.search import BoxSearch, HullSearch
 # cutoff. A factor of two in any of these changes the time by about a fifth.
 _FEWEST_OPEN = 5  # nodes, at some time; a tree that stays thinner ends sooner by itself
 _MOST_STRATA = 5  # with more, the single tree failed more often than it saved
-_FIRST_GAP = 0.003  # the widest for the single tree
+_FIRST_GAP = 0.001  # the widest for the single tree
 _BUDGET = 20  # for one tree, in the work of a mean node of branch and price
 _AFTER_A_FAILURE = 0.6  # the widest gap from then on, beside that node's
 _MOST_WASTE = 0.3  # of all other work, on trees that fail

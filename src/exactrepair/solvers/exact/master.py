@@ -84,9 +84,12 @@ class Repairs(NamedTuple):
 
     def priced(self, strata: PricedStrata, prices: Floats) -> Floats:
         exports, imports, multipliers, _ = strata.valid(prices)
-        costs, ports = self.costs - self.rules @ multipliers, strata.routes.port[self.owners]
-        for amounts, price in ((self.exports, exports), (self.imports, imports)):
-            costs += np.einsum("ij,ij->i", amounts, price[ports])
+        costs, routes = self.costs - self.rules @ multipliers, strata.routes
+        for amounts, price in (
+            (self.exports, exports[routes.port]),
+            (self.imports, imports[routes.inlet]),
+        ):
+            costs += np.einsum("ij,ij->i", amounts, price[self.owners])
         return costs
 
 
@@ -132,10 +135,9 @@ class Master:
 
     def _add(self, new: Repairs) -> None:
         routes, blocks = self.strata.routes, []
-        ports = routes.port[new.owners]
         for rows, terms in (
-            (ports, new.exports),
-            (routes.ports + ports, -new.imports),
+            (routes.port[new.owners], new.exports),
+            (routes.ports + routes.inlet[new.owners], -new.imports),
             (np.broadcast_to(self._rules, new.rules.shape), new.rules),
         ):
             blocks.append((rows[used := terms.nonzero()], used[0], terms[used]))

@@ -1,6 +1,6 @@
 """The moves between the strata of a block, and the prices that they allow."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +12,8 @@ from exactrepair.transport.network import column_network
 # Each arc is a column of the master. Past these sizes its solves outweigh the pricing.
 _MOST_ARCS = 200_000
 _MOST_UNIFORM_CELLS = 1_500
+# On seeded ordered tables, an import for each source paid for its arcs up to these sizes.
+_MOST_STRATA_BY_SOURCE, _MOST_CELLS_BY_SOURCE = 6, 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,12 +27,26 @@ class Routes:
     ----------
     port
         The port of each cell, with shape (strata, cells); or (strata, 0) where Z is fixed.
+    sources, tolls
+        Where each cell imports from each source apart: for each stratum, the strata that it may
+        import from, and what such a move costs beyond the way between the source's two ports.
     """
 
     port: Ints
     start: Ints
     end: Ints
     cost: Floats
+    sources: Ints | None = None
+    tolls: Floats = field(default_factory=lambda: np.zeros((1, 1)))
+
+    @cached_property
+    def inlet(self) -> Ints:
+        """The ports of each stratum's imports: its cells' own, or those of each source in turn."""
+        return (
+            self.port
+            if self.sources is None
+            else self.port[self.sources].reshape(len(self.port), -1)
+        )
 
     @cached_property
     def ports(self) -> int:
@@ -51,7 +67,7 @@ class Routes:
         return float(self.distances[0].min(initial=np.inf))
 
     def scaled(self, scale: float) -> "Routes":
-        return replace(self, cost=self.cost / scale)
+        return replace(self, cost=self.cost / scale, tolls=self.tolls / scale)
 
     def prices(self, imports: Floats) -> tuple[Floats, Floats]:
         """The highest export and import prices, near ``imports``, that no way undercuts."""
@@ -75,7 +91,7 @@ class Routes:
         return least
 
 
-def routes(block: Grid, cells: Ints, by_column: bool) -> Routes:
+def routes(block: Grid, cells: Ints, by_column: bool, by_source: bool) -> Routes:
     """The routes of a subproblem, whose flat ``cells`` are laid out one stratum a row."""
     given = block.constraints[0].given
     moves = tuple(move if axis in given else None for axis, move in enumerate(block.moves))
@@ -84,6 +100,8 @@ def routes(block: Grid, cells: Ints, by_column: bool) -> Routes:
         return Routes(cells[:, :0], cells[0, :0], cells[0, :0], np.zeros(0))
     if not by_column:
         return _between_cells(block, cells)
+    if by_source and _sells_by_source(block, cells):
+        return _by_source(block, cells)
     uniform = all(move.is_uniform for move in real)
     arcs = cells.size * sum(move.arcs_a_level for move in real)
     # Shared ports let a mixture trade with itself. Two strata gain much from ports of their own,
@@ -100,6 +118,34 @@ def routes(block: Grid, cells: Ints, by_column: bool) -> Routes:
     start = np.concatenate([net.cell[net.tail[first]], node[net.tail[reached]]])
     end = node[np.concatenate([net.head[first], net.head[reached]])]
     return Routes(cells, start, end, np.concatenate([net.cost[first], net.cost[reached]]))
+
+
+def _sells_by_source(block: Grid, cells: Ints) -> bool:
+    """Whether a few strata may gain by sorting the rows among them, as they do under distances."""
+    x, y, _ = block.constraints[0]
+    uneven = any(move and not move.is_uniform for move in map(block.moves.__getitem__, x + y))
+    few = 2 < block.block_size // cells.shape[1] <= _MOST_STRATA_BY_SOURCE
+    return uneven and few and cells.size <= _MOST_CELLS_BY_SOURCE and len(block.constraints) == 1
+
+
+def _by_source(block: Grid, cells: Ints) -> Routes:
+    """A price for each cell, at which the other strata of its block buy from it.
+
+    None can buy more from a cell than it holds. With one import for all sources, a stratum could
+    buy as much as they hold together at the cheapest one's price, and the bound is far weaker.
+    """
+    strata, own, first = (
+        block.block_size // cells.shape[1],
+        np.arange(len(cells))[:, None],
+        cells[:, 0],
+    )
+    sources = own - own % strata + (own + np.arange(1, strata)) % strata
+    costs = block.between(first[sources], first[:, None])
+    cheapest, possible = costs.min(), np.isfinite(costs)
+    used = cells[np.unique(sources[possible])].ravel()
+    tolls = np.subtract(costs, cheapest, out=np.full(costs.shape, np.inf), where=possible)
+    tolls = tolls.repeat(cells.shape[1], axis=1)
+    return Routes(cells, used, cells.size + used, np.full(len(used), cheapest), sources, tolls)
 
 
 def _pooled(block: Grid, cells: Ints, cheapest: float) -> Routes:

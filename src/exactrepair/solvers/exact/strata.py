@@ -35,7 +35,7 @@ from exactrepair.transport.flow import RuleRows
 from exactrepair.transport.network import Network, column_network, dense_network
 
 _PRICES_KEPT = 4  # a step of column generation asks about the same two again and again
-_NEVER = 1e30  # in a proof, the price of an import that no move can make
+_NEVER = 1e30  # in a proof, the price of a trade that no move can make
 _MOST_DENSE_ROUTES = 1_000_000  # each is a column of the master
 
 
@@ -43,9 +43,10 @@ _MOST_DENSE_ROUTES = 1_000_000  # each is a column of the master
 class PricedStrata:
     """The programs of the strata, in units of ``unit`` mass and ``scale`` cost.
 
-    Where Z may change, the template's last arcs are one export and then one import a cell. A
-    vector of prices holds one for each port's imports, then a multiplier for each row of the rules:
-    positive on its lower limit, negative on its upper one. Last comes one for each of the ``ties``.
+    Where Z may change, the template's last arcs are an export for each cell, and then an import for
+    each of the routes' inlets. A vector of prices holds one for each port's imports, then a
+    multiplier for each row of the rules: positive on its lower limit, negative on its upper one.
+    Last comes one for each of the ``ties``.
 
     Attributes
     ----------
@@ -82,7 +83,7 @@ class PricedStrata:
     @property
     def imports(self) -> slice:
         arcs = len(self.template.net.cost)
-        return slice(arcs - self.routes.port.shape[1], arcs)
+        return slice(arcs - self.routes.inlet.shape[1], arcs)
 
     @property
     def levels(self) -> int:
@@ -146,7 +147,7 @@ class PricedStrata:
         """Each stratum's costs at the `valid` prices."""
         costs, (exports, imports, multipliers, _) = self.costs.copy(), self.valid(prices)
         costs[:, self.exports] = exports[self.routes.port]
-        costs[:, self.imports] = imports[self.routes.port]
+        costs[:, self.imports] += imports[self.routes.inlet]
         rules = len(self.rules.lower)
         if len(self.ties.factor):
             tied = self.ties.priced(multipliers[rules:], self.numbers.shape)
@@ -165,21 +166,22 @@ class PricedStrata:
 
     def proof(self, prices: Floats, transcript: Transcript) -> Prices:
         """The record of the bound that a search of every stratum gave at these prices."""
-        (_, imports, multipliers, _), grid, cells = self.valid(prices), self.grid, self.cells
+        (exports, imports, multipliers, _), grid, cells = self.valid(prices), self.grid, self.cells
         multipliers, tied = np.split(multipliers, [len(self.rules.lower)])
-        arriving = np.zeros(cells.size)
+        paid, by_source = np.zeros(cells.size), self.routes.sources is not None
         if len(imports):
-            entering = np.where(np.isinf(self.routes.distances[1]), _NEVER, self.scale * imports)
-            arriving[cells] = entering[self.routes.port]
+            price, ways = (exports, 0) if by_source else (imports, 1)
+            price = np.where(np.isinf(self.routes.distances[ways]), _NEVER, self.scale * price)
+            paid[cells] = price[self.routes.port]
 
         def trees() -> list[Tree]:
             unmoved = sum(self.rules.priced(-multipliers, cells.size)[:2]) * grid.p.ravel()
             return self.trees(transcript, self.scale * unmoved[cells].sum(axis=1) / self.unit)
 
         if not len(tied):
-            return Prices(arriving, trees, self.scale * multipliers)
+            return Prices(paid, trees, self.scale * multipliers, by_source=by_source)
         tilts = self.cost_unit * self.ties.priced(tied, self.numbers.shape)
-        return Prices(arriving, trees, self.scale * multipliers, (self.numbers, tilts))
+        return Prices(paid, trees, self.scale * multipliers, (self.numbers, tilts))
 
     def trees(self, transcript: Transcript, offsets: Floats) -> list[Tree]:
         """The record of a search of every stratum, whose objectives are higher by ``offsets``."""
@@ -240,15 +242,20 @@ def _by_column(grid: Grid) -> bool:
     return grid.separable and not (layered and counts_stays and _has_few_routes(grid))
 
 
-def split_strata(division: Division, ceiling: float, proof: bool = False) -> PricedStrata:
-    """The strata of one subproblem, for repairs that cost at most ``ceiling``."""
+def split_strata(
+    division: Division, ceiling: float, proof: bool = False, by_source: bool = True
+) -> PricedStrata:
+    """The strata of one subproblem, for repairs that cost at most ``ceiling``.
+
+    Unless ``by_source``, each cell has a single import.
+    """
     block = division.local
     layout, by_column = block.layouts[0], _by_column(block) or (proof and block.separable)
     cells = np.lexsort((block.index_over(_within(block))[0], layout.z)).reshape(layout.nz, -1)
-    ways, p = routes(block, cells, by_column), block.p.ravel()[cells]
+    ways, p = routes(block, cells, by_column, by_source), block.p.ravel()[cells]
     inner, inner_costs, entry = _inner_network(block, cells, by_column)
     rules, counted = _rules(block, cells)
-    net = _open_up(inner, entry) if ways.ports else inner
+    net = _open_up(inner, entry, ways.inlet.shape[1] // len(entry)) if ways.ports else inner
     layouts = [stratum_layout(one, cells[0]) for one in block.layouts]
     alone = len(layouts) == 1
     ordered = ordered_sides(block, layouts, cells[0], _within(block), by_column) if alone else []
@@ -258,6 +265,8 @@ def split_strata(division: Division, ceiling: float, proof: bool = False) -> Pri
     unit = np.where(p.any(axis=1), p.sum(axis=1), p.sum() / len(p))
     costs = np.zeros((len(p), shape.variables))
     costs[:, : len(inner.cost)] = np.where(exists, inner_costs, 0.0) / scale
+    tolled = slice(len(net.cost) - ways.inlet.shape[1], len(net.cost))
+    costs[:, tolled] = np.nan_to_num(ways.tolls, posinf=0.0) / scale
     exports, imports, inflow = _trade_limits(p, ways, ceiling, by_column)
     most, mass = (p.sum(axis=1) + inflow)[:, None], shape.program.strata[0, 2]
     domains = np.tile(shape.ranges, (len(p), 1, 1))
@@ -314,14 +323,12 @@ def _inner_network(block: Grid, cells: Ints, by_column: bool) -> tuple[Network, 
     return net, costs[:, net.tail, net.cell[net.head]], net.sink
 
 
-def _open_up(net: Network, entry: Ints) -> Network:
-    """The network with an export and an import for each cell."""
+def _open_up(net: Network, entry: Ints, sources: int) -> Network:
+    """The network with an export for each cell, and an import for each cell and source."""
     cells, outside = np.arange(len(entry)), np.full(len(entry), net.nodes)
-    tail, head = (
-        np.concatenate([net.tail, cells, outside]),
-        np.concatenate([net.head, outside, entry]),
-    )
-    cost = np.concatenate([net.cost, np.zeros(2 * len(entry))])
+    tail = np.concatenate([net.tail, cells, *[outside] * sources])
+    head = np.concatenate([net.head, outside, *[entry] * sources])
+    cost = np.pad(net.cost, (0, len(tail) - len(net.cost)))
     return Network(tail, head, cost, net.sink, np.append(net.cell, OUTSIDE))
 
 
@@ -333,10 +340,15 @@ def _trade_limits(
     A cell imports only what the other strata hold in its place. Without that limit, a stratum could
     buy its way to independence, and the Lagrangian bound of a few strata would be far weaker.
     """
-    out_of, into = (np.isfinite(distance)[ways.port] for distance in ways.distances)
+    out_of, into = (np.isfinite(distance) for distance in ways.distances)
+    out_of, into = out_of[ways.port], into[ways.inlet]
     moved = ceiling / ways.cheapest if ways.cheapest > 0 else np.inf
     inflow = np.minimum(p.sum() * (1 + 1e-15) - p.sum(axis=1), moved)
     p, imports = p[:, : ways.port.shape[1]], inflow[:, None] * into
-    if by_column:
+    if ways.sources is not None:
+        imports = np.minimum(imports, p[ways.sources].reshape(imports.shape)) * np.isfinite(
+            ways.tolls
+        )
+    elif by_column:
         imports = np.minimum(imports, p.sum(axis=0) * (1 + 1e-15) - p)
     return p * out_of, imports, inflow

@@ -66,7 +66,7 @@ def _search_strata(
     if run.over:
         return
     cost = min(state.costs[block], state.dearest[block])
-    strata, grid = split_strata(division, cost, run.proof), division.stated
+    strata, grid = split_strata(division, cost, run.proof, by_source=False), division.stated
     costs, scale = strata.costs.copy(), strata.scale
     costs[:, strata.exports] = exports[strata.cells] / scale
     costs[:, strata.imports] = imports[strata.cells] / scale
