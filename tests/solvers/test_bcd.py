@@ -352,3 +352,16 @@ def test_rows_are_sorted_into_two_strata_of_a_wide_ordered_table():
     p, low = problem.to_array().sum(axis=2), np.add.outer(np.arange(20), np.arange(20)) < 19
     halves = [np.outer(half.sum(1), half.sum(0)) / half.sum() for half in (p * low, p * ~low)]
     assert er.solve(problem, "bcd", polish=False).cost < er.distance(problem, np.dstack(halves))
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1)])
+def test_rows_are_sorted_directly_where_there_is_no_time_for_sweeps(order, monkeypatch):
+    """Two far clusters share each stratum. Half of the rows change stratum, at a cost of 1."""
+    monkeypatch.setattr("exactrepair.solvers.bcd.search.rounding_seconds", lambda *_: 1e6)
+    p = np.zeros((12, 12, 2))
+    p[:2, :2] = p[-2:, -2:] = 1.0
+    problem = er.Problem.from_array(
+        p.transpose(order), *map(order.index, range(3)), cost="absolute"
+    )
+    result = er.solve(problem, "bcd", threads=1)
+    assert result.cost == pytest.approx(0.5, rel=1e-3) and result.verify()

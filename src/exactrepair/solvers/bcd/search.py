@@ -18,7 +18,13 @@ from exactrepair.solvers.bcd.direct import collapse, independent, is_independent
 from exactrepair.solvers.bcd.distance import carry
 from exactrepair.solvers.bcd.kernel import Step, steps
 from exactrepair.solvers.bcd.rounding import changes, product_seconds, round_plan, rounding_seconds
-from exactrepair.solvers.bcd.starts import SHAKEN_STAGES, Starts, shake_factors
+from exactrepair.solvers.bcd.starts import (
+    SHAKEN_STAGES,
+    Starts,
+    can_sort,
+    shake_factors,
+    sorted_table,
+)
 from exactrepair.solvers.bcd.sweeps import RHO, Sweeps, warm_up
 from exactrepair.solvers.descent import descend
 from exactrepair.transport.finish import flow_plan
@@ -36,6 +42,7 @@ _CELL_SWEEPS = 1.3e8
 # Tuned on the seeds under 1000 of benchmarks/bcd.py.
 _QUICK_SWEEPS, _FEWEST_SWEEPS, _MOST_SWEEPS = 100, 500, 4_000
 _MOST_CELLS_FOR_FEW_SWEEPS = 125
+_AMPLE = 8  # times what rounding takes: with less time than this, the sweeps may not settle
 _SAME_START = 0.02  # the share of the mass in which two starts must differ
 _UNSETTLED = 0.1  # the mismatch, as a share of the mass that moves
 
@@ -122,6 +129,8 @@ class Annealing:
             self._offer_product(run)
         if self._closed or not moves:
             return
+        if run.remaining < _AMPLE * reserve and run.has_time_for(2 * in_time) and can_sort(grid):
+            self._offer_sorted(run)
         if run.remaining < 1.2 * reserve:
             self.stopped = True
             return
@@ -129,7 +138,7 @@ class Annealing:
             warm_up(grid, moves, self.settings.device)
             state = Sweeps(grid, moves, grid.p, self.settings.device)
         starts, sweeps = self._schedule()
-        roomy = grid.p.size <= _MOST_CELLS_FOR_TWO_PASSES and run.remaining > 8 * reserve
+        roomy = grid.p.size <= _MOST_CELLS_FOR_TWO_PASSES and run.remaining > _AMPLE * reserve
         if roomy and sweeps > 2 * _QUICK_SWEEPS:
             for _ in state.anneal(_QUICK_SWEEPS, RHO / 3, run.share(0.2)):
                 pass
@@ -221,6 +230,13 @@ class Annealing:
     def _offer_product(self, run: Run) -> None:
         found = round_plan(self.grid, self._steps, [], partial(independent, self.grid), run)
         self._offer(None if found is None else settle(self.grid, *found, self._grace))
+
+    def _offer_sorted(self, run: Run) -> None:
+        """The rounding mends the last steps' columns first, and those are to be the given ones."""
+        grid, q = self.grid, sorted_table(self.grid, run.share(0.3))
+        moves = sorted(self._steps, key=lambda step: step.axis in grid.constraints[0].given)
+        found = round_plan(grid, moves, [], lambda _: q, run)
+        self._offer(None if found is None else settle(grid, *found, self._grace))
 
     def _offer(self, plan: Plan | None) -> bool:
         before, sound = self.best.cost, self.best.offer(plan)

@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exactrepair.core.arrays import Floats
+from exactrepair.core.arrays import Floats, divide
 from exactrepair.core.grid import Grid
+from exactrepair.core.run import Run
+from exactrepair.solvers.bcd.direct import independent
 
 SHAKEN_STAGES = (10, 18)
 """Of 50. A copy that is shaken much earlier forgets it, and one shaken later cannot settle."""
@@ -20,6 +22,7 @@ _FEW_COPIES, _CELLS_OF_FEW = 12, 1_500
 _MANY_COPIES, _CELLS_OF_MANY, _MOST_CELLS_FOR_MANY = 64, 9_000, 400
 _MOST_STRATA_TO_SORT, _MOST_CELLS_TO_SORT = 3, 100_000  # more strata sort the rows unaided
 _DESCENTS = 4
+_EM_STEPS = 40  # the mixture's error is then small beside the cost of changing strata
 
 
 class Starts(NamedTuple):
@@ -33,7 +36,7 @@ class Starts(NamedTuple):
         structure, cells = grid.structure, grid.p.size
         strata = structure.levels(structure.changing & set(grid.constraints[0].given))
         if strata == 1 or cells > _MOST_CELLS_FOR_MANY:
-            stalls = strata <= _MOST_STRATA_TO_SORT and _can_sort(grid)
+            stalls = strata <= _MOST_STRATA_TO_SORT and can_sort(grid)
             fewest = 2 if stalls and cells <= _MOST_CELLS_TO_SORT else 1
             return cls(max(min(_CELLS_OF_FEW // cells, _FEW_COPIES), fewest), _DESCENTS)
         layout = grid.layouts[0]
@@ -61,13 +64,30 @@ def shake_factors(copies: Grid, blocks: int, stage: int, seed: int) -> Floats:
         rng.normal(size=strata) * (2 * places[axis] / max(shape[axis] - 1, 1) - 1) for axis in x + y
     )
     copy = places[0] // blocks
-    if _can_sort(copies):
+    if can_sort(copies):
         lean = np.where(copy == 1, _sorting(copies), lean)
     due = (copy > 0) & (copy // 2 % len(SHAKEN_STAGES) == SHAKEN_STAGES.index(stage))
     return np.asarray(np.exp(_SHAKE * due * np.where(copy % 2, lean, rng.normal(size=shape))))
 
 
-def _can_sort(grid: Grid) -> bool:
+def sorted_table(grid: Grid, run: Run) -> Floats:
+    """Strata that are products, and together nearly have the table's sum over the strata.
+
+    Little but Z must change to reach them. They are the classes of a latent class model, fitted by
+    expectation maximisation from the `_sorting` leanings.
+    """
+    moving = tuple(axis for axis in grid.constraints[0].given if grid.moves[axis])
+    pooled = grid.p.sum(axis=moving, keepdims=True)
+    q = np.exp(_SHAKE * _sorting(grid))
+    for _ in range(_EM_STEPS):
+        q = independent(grid, pooled * divide(q, q.sum(axis=moving, keepdims=True)))
+        q = q.reshape(grid.p.shape)
+        if run.over:
+            break
+    return q
+
+
+def can_sort(grid: Grid) -> bool:
     """Whether mass can change its stratum, and each side has a column with distances."""
     x, y, given = grid.constraints[0]
     ordered = {axis for axis, move in enumerate(grid.moves) if move and move.exponent}

@@ -21,6 +21,7 @@ FEWEST_KNOTS = 3
 # Below these sizes the compiled search is the faster, on seeded dense tables.
 _FEWEST_CELLS_FOR_A_RATIO = 60
 _FEWEST_CELLS_FOR_SCORES = 100
+_FEWEST_UNEVEN_CELLS = 45  # for scores, under costs such as squared, which slow that search
 _FEWEST_CELLS_FOR_TRADE = 1_500  # up to here, branch and price has a price for each cell
 _MOST_CELLS_FOR_TRADE = 1_000_000  # the model takes about a kilobyte for each occupied one
 _COARSE_CELLS = (120, 400, 1_500)  # the first reaches a few percent on crimtab within seconds
@@ -91,7 +92,9 @@ def beside_search(state: SearchState, gap: float, run: Run) -> Iterator[Generato
         from exactrepair.solvers.wide.annealing import anneal
 
         yield anneal(state, max(gap, _GAP_FOR_PIECES), run)
-    wide = _is_one_table(grid, _FEWEST_CELLS_FOR_SCORES) and not has_one_ratio(grid)
+    uneven = not all(move.is_uniform for move in grid.moves if move)
+    fewest = _FEWEST_UNEVEN_CELLS if uneven else _FEWEST_CELLS_FOR_SCORES
+    wide = _is_one_table(grid, fewest) and not has_one_ratio(grid)
     if wide and set(grid.problem.changing) != set(long_columns(grid.problem)):
         from exactrepair.solvers.wide.scores import by_scores
 
