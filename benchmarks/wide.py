@@ -1,4 +1,4 @@
-"""Wide tables: the gap that the default method proves, and its repair beside the heuristics'.
+"""Wide and slow tables: the gap that the default proves, and its repair beside the heuristics'.
 
 python benchmarks/wide.py --data FOLDER                      # each target, for at most 60 s
 python benchmarks/wide.py --data FOLDER --group heuristics   # beside bcd and alternating
@@ -21,7 +21,7 @@ SEEDED = [
     ((25, 25, 4), "smooth", "hamming", 0.1, 60),
     ((25, 25, 4), "smooth", "absolute", 0.1, 60),
 ]
-TEXTBOOK = {"crimtab-hamming": 0.08, "crimtab-absolute": 0.02}
+TEXTBOOK = {"crimtab-hamming": 0.08, "crimtab-absolute": 0.02, "Yamaguchi87-absolute": GAP}
 ADULT_GAP = 0.005
 
 

@@ -493,9 +493,8 @@ class Argument:
         """Widen the hull to hold the box. It loses the variables that the box does not name."""
         require(self.may_keep, "a box is left in which a cheaper repair may lie")
         box = self.ranges()
-        ends = {
-            n: box[n] + r for n, r in (box if self.hull is None else self.hull).items() if n in box
-        }
+        hull = box if self.hull is None else self.hull
+        ends = {name: box[name] + hull[name] for name in hull if name in box}
         self.hull = {name: (min(four), max(four)) for name, four in ends.items()}
 
     def limit(self, index: int, low: int, high: int) -> None:

@@ -73,7 +73,7 @@ def solve(
             return _explained(replace(outcome, bound=sum(bounds)), run, spare)
         plans.append(outcome.plan)
         spent, stopped = spent + search.best.cost, stopped or outcome.stopped
-    plan = plans[0] if len(plans) == 1 else Plan.merge(plans)
+    plan = Plan.joined(plans)
     return _explained(replace(outcome, plan=plan, bound=sum(bounds), stopped=stopped), run, spare)
 
 

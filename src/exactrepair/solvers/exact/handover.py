@@ -19,8 +19,7 @@ from exactrepair.solvers.exact.joint import JointSearch, fits_whole
 from exactrepair.solvers.exact.parts import Subproblems
 from exactrepair.solvers.exact.search import BoxSearch, HullSearch
 
-# Set on published and seeded tables of 2 to 16 strata. Gaps are shares of the
-# cutoff. A factor of two in any of these changes the time by about a fifth.
+# Set on published and seeded tables of 2 to 16 strata. Gaps are shares of the cutoff.
 _FEWEST_OPEN = 5  # nodes, at some time; a tree that stays thinner ends sooner by itself
 _MOST_STRATA = 5  # with more, the single tree failed more often than it saved
 _FIRST_GAP = 0.001  # the widest for the single tree

@@ -58,16 +58,14 @@ class JointSearch:
 
     def restart(self, boxes: Floats) -> None:
         """Begin a new search, with the first few factors held to these ranges."""
-        domains, first = self._programs.domains.copy(), self.shape.factors.start
-        own = domains[:, :, first : min(first + boxes.shape[-1], self.shape.variables)]
+        domains = self._programs.domains.copy()
+        own = domains[:, :, self.shape.factors][:, :, : boxes.shape[-1]]
         own[:] = boxes[..., : own.shape[-1]].clip(own[:, :1], own[:, 1:])
         self.search = self._search(domains)
 
     def _search(self, domains: Floats) -> BoxSearch:
-        ceilings, slack = (
-            self.parts.ceilings(self._gap) / self._unit,
-            np.full(len(self.parts), _LEAST_SLACK),
-        )
+        ceilings = self.parts.ceilings(self._gap) / self._unit
+        slack = np.full(len(ceilings), _LEAST_SLACK)
         return BoxSearch(self._programs._replace(domains=domains), ceilings, self._gap, slack)
 
     def _template(self, grid: Grid, dense: Floats | None) -> Template:

@@ -12,7 +12,8 @@ from exactrepair.transport.network import column_network
 # Each arc is a column of the master. Past these sizes its solves outweigh the pricing.
 _MOST_ARCS = 200_000
 _MOST_UNIFORM_CELLS = 1_500
-# On seeded ordered tables, an import for each source paid for its arcs up to these sizes.
+# An import for each source adds arcs as the square of the strata. On seeded ordered tables, that
+# paid with up to six; the limit on the cells keeps a stratum's program within the search's size.
 _MOST_STRATA_BY_SOURCE, _MOST_CELLS_BY_SOURCE = 6, 400
 
 
@@ -42,11 +43,9 @@ class Routes:
     @cached_property
     def inlet(self) -> Ints:
         """The ports of each stratum's imports: its cells' own, or those of each source in turn."""
-        return (
-            self.port
-            if self.sources is None
-            else self.port[self.sources].reshape(len(self.port), -1)
-        )
+        if self.sources is None:
+            return self.port
+        return self.port[self.sources].reshape(len(self.port), -1)
 
     @cached_property
     def ports(self) -> int:
@@ -134,11 +133,8 @@ def _by_source(block: Grid, cells: Ints) -> Routes:
     None can buy more from a cell than it holds. With one import for all sources, a stratum could
     buy as much as they hold together at the cheapest one's price, and the bound is far weaker.
     """
-    strata, own, first = (
-        block.block_size // cells.shape[1],
-        np.arange(len(cells))[:, None],
-        cells[:, 0],
-    )
+    strata, first = block.block_size // cells.shape[1], cells[:, 0]
+    own = np.arange(len(cells))[:, None]
     sources = own - own % strata + (own + np.arange(1, strata)) % strata
     costs = block.between(first[sources], first[:, None])
     cheapest, possible = costs.min(), np.isfinite(costs)

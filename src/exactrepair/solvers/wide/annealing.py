@@ -41,7 +41,7 @@ _PRICE_STEP = 0.1  # in temperatures
 _LEARNING_REACH, _ANNEALING_REACH = 4.0, 30.0
 _COOLING = 0.5 ** np.arange(1, 5)  # last sweeps, with the tilts held, remove the smoothing's bias
 _MOST_HURRY = 2.5  # with a smaller share of its sweeps, a round seldom beats the bound before it
-_HOPELESS = 2  # gaps: with learnt prices, finer rounds cannot make up for being so far behind
+_HOPELESS = 2  # gaps: once prices are learnt, a bound so far behind another's is given up
 _TILE_CELLS, _TILE_ROWS = 20_000, 32  # a tile loses about one row's worth of its bound
 _ROUNDING = 1e-12  # of the closed form, summed over the tiles
 
