@@ -30,7 +30,7 @@ from typing import Any, NamedTuple
 
 FORMAT = "exactrepair proof 1"
 STEPS = ("strata", "score", "identity", "propagate", "bound", "pieces", "prices", "confine")
-MAX_BYTES, MAX_LINE_BYTES, MAX_CELLS, MAX_MOVES = 2**30, 2**28, 5_000_000, 20_000_000
+MAX_BYTES, MAX_LINE_BYTES, MAX_CELLS, MAX_MOVES = 2**31, 2**28, 5_000_000, 20_000_000
 FEW_MOVES = 500_000  # up to here it is quicker to try each move than to go column by column
 BITS = 120
 ONE = 1 << BITS  # variables and their weights are whole multiples of 1 / ONE

@@ -18,7 +18,7 @@ from exactrepair.proofs.records import (
 from exactrepair.solvers.exact.program import Template
 from exactrepair.solvers.exact.tape import BOUNDED, LEAF, PROPAGATED, SPLIT, TASK
 
-_MOST_LINES = 20_000_000  # 800 MB, and about as much text as the checker accepts
+_MOST_LINES = 20_000_000  # 800 MB; a proof takes minutes to check by then
 
 
 class Transcript:
@@ -35,7 +35,7 @@ class Transcript:
 
     @property
     def is_full(self) -> bool:
-        """Whether a longer search would make a proof too long to check."""
+        """Whether a longer search would take too much memory for its proof."""
         return self.lines > _MOST_LINES
 
     def add(self, begun: Ints, left: Ints, tape: Floats) -> Ints:

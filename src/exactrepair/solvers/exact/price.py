@@ -27,7 +27,9 @@ from exactrepair.transport.network import network
 _MOST_CELLS_TO_COMPLETE = 30_000
 _MOST_CELLS_TO_DESCEND = 3_000
 _MOST_CELLS_TO_COMPLETE_TWICE = 600  # in more, a completion takes longer than a round of pricing
-_MOST_RECORDED = 75_000_000  # lines: 3 GB, which gives about as much text as the checker accepts
+_MOST_RECORDED = (
+    75_000_000  # lines: 3 GB, and at up to 25 bytes of text each, within a proof's limit
+)
 _WORK_BEFORE_DESCENT = 150_000_000  # about what a descent takes on a few hundred cells
 
 
