@@ -311,3 +311,25 @@ def test_repairs_that_a_node_set_aside_come_back_for_another():
     assert len(master.known.owners) < held and (master.least(root.prices) > least).any()
     master.restrict(root.boxes, root.prices)
     assert master.least(root.prices) == pytest.approx(least)
+
+
+def test_a_pricing_search_that_a_turn_cuts_short_goes_on_in_the_next(monkeypatch):
+    (grid,) = grids(problem((3, 3, 4)))
+    state, turn = SearchState(grid), Run()
+    priced = PricedSearch(Subproblems(state, np.arange(1)), divided(grid), 1e-4, Run())
+    (root,), advance, advanced = priced._open, search.BoxSearch.advance, []
+
+    def watched(self, run):
+        advance(self, run)
+        advanced.append(self)
+        if not self._local and not self.done:
+            turn.interrupt.set()
+
+    monkeypatch.setattr(search.BoxSearch, "advance", watched)
+    monkeypatch.setattr(search, "_STEPS_A_VARIABLE", 1)
+    priced._generator._bound_due = -1  # The search is then not to end early by itself.
+    priced.advance(turn)
+    cut, steps = root.pricing.search, len(advanced)
+    assert advanced[-1] is cut and not cut.done
+    priced.advance(Run())
+    assert advanced[steps] is cut and root.resume is None

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ _REACH = 0.05  # of a descent's first box, at most
 _STARTS = 3  # descents in each stratum, from repairs that differ by twice that reach
 _NEARLY_CHEAPEST = 0.03  # a dearer repair than the cheapest by this much is no start
 _SURELY_NEAR = 0.8  # the rest is for what the proved bound loses
+_EASING = 1.7  # of the error, each time that a search refutes the model of a node to be split
 _GRACE = 2  # a global search may always take this many times the last descents' work
 
 _FIRST_RADIUS, _WIDEST_RADIUS = 1.0, 1e6  # only a node with no repair needs prices beyond the first
@@ -63,6 +65,8 @@ class PriceNode:
         The gap of the last node on the way to it whose boxes were narrowed by prices.
     pricing
         Its last global search.
+    resume
+        Goes on with that search, if the end of a turn cut it short.
     """
 
     bound: float
@@ -72,6 +76,7 @@ class PriceNode:
     thorough: bool = field(compare=False, default=True)
     narrowed: float = field(compare=False, default=np.inf)
     pricing: Pricing | None = field(compare=False, default=None)
+    resume: Callable[[Run], float] | None = field(compare=False, default=None)
     serial: int = field(default_factory=lambda: next(_serial))
 
 
@@ -107,7 +112,8 @@ class ColumnGeneration:
 
     def __init__(self, strata: PricedStrata) -> None:
         self.strata, self.master = strata, Master(strata)
-        self.work = self.nodes = self.bounded = self.recorded = self._descent_work = self._begun = 0
+        self.work = self.nodes = self.bounded = self.recorded = self._descent_work = 0
+        self._begun = self._refuted = 0
         self._search_work, self._proved = np.inf, np.zeros(0)
         self._bound_due = _ROOT_PATIENCE * _LEAST_SEARCH_WORK
 
@@ -118,7 +124,11 @@ class ColumnGeneration:
         """
         aim, radius, stiffness = goal.cutoff(None), _FIRST_RADIUS, _FIRST_STIFFNESS
         self.master.restrict(node.boxes, node.prices)
+        self._refuted = 0
         self._proved, self._begun, self.bounded = node.prices, self.work, self.bounded + 1
+        if resume := node.resume:
+            node.resume = None
+            resume(run)
         if self.master.least(node.prices).max() >= UNSERVED:
             self._search(node, node.prices, 0.02 * aim, lambda fall: fall > 0, run)
         while node.bound < aim and (step := self._solve(node, radius, stiffness, run)):
@@ -197,10 +207,12 @@ class ColumnGeneration:
         if margin > 0.1 * goal.least:
             return self._search(node, node.prices, 0.9 * margin, lambda fall: fall > 0, run) <= 0
         error, stale = goal.error(-most), goal.cutoff(None) - node.bound
+        error = max(error, min(error * _EASING**self._refuted, -most))
         node.thorough |= most >= -_SURELY_NEAR * goal.near or self._is_stale(stale, -most, goal)
         fall = self._search(
             node, node.prices, error / 2, lambda fall: fall > error or not node.thorough, run
         )
+        self._refuted += fall > error
         return fall <= error
 
     def _search(
@@ -220,7 +232,19 @@ class ColumnGeneration:
         search = BoxSearch(
             self.strata.programs(node.boxes, prices, owners), least - 0.8 * slack, 0.0, slack / 5
         )
-        due = node.thorough and self.work > self._bound_due
+        return self._pursue(node, prices, search, least, is_enough, run)
+
+    def _pursue(
+        self,
+        node: PriceNode,
+        prices: Floats,
+        search: BoxSearch,
+        least: Floats,
+        is_enough: Callable[[float], bool],
+        run: Run,
+    ) -> float:
+        """The steps of `_search`. If the run ends first, the node's next turn takes them up."""
+        master, due = self.master, node.thorough and self.work > self._bound_due
         search.visit_all(run)
         while True:
             saved = (least - search.best) * search.found
@@ -229,7 +253,10 @@ class ColumnGeneration:
             if search.done or run.over or (late and is_enough(float(master.mass @ saved))):
                 break
             search.advance(run)
-        self._collect(search, owners)
+        if run.over and not search.done:
+            node.resume = partial(self._pursue, node, prices, search, least, is_enough)
+        else:
+            self._collect(search, np.arange(len(least)))
         if search.done:
             self._search_work = search.work
             self._bound_due = self.work + _ROOT_PATIENCE * max(search.work, _LEAST_SEARCH_WORK)

@@ -4,7 +4,6 @@ At the master's optimum only a few strata mix several repairs, so only those are
 """
 
 import heapq
-from dataclasses import replace
 
 import numpy as np
 
@@ -181,7 +180,8 @@ class PricedSearch:
         elif split is not None:
             self._branch(node, split)
         elif run.over or cheaper or not node.thorough:
-            heapq.heappush(self._open, replace(node, thorough=True))
+            node.thorough = True
+            heapq.heappush(self._open, node)
         else:
             self._unsplit = min(self._unsplit, node.bound)
 
