@@ -25,7 +25,6 @@ _REACH = 0.05  # of a descent's first box, at most
 _STARTS = 3  # descents in each stratum, from repairs that differ by twice that reach
 _NEARLY_CHEAPEST = 0.03  # a dearer repair than the cheapest by this much is no start
 _SURELY_NEAR = 0.8  # the rest is for what the proved bound loses
-_EASING = 1.7  # of the error, each time that a search refutes the model of a node to be split
 _GRACE = 2  # a global search may always take this many times the last descents' work
 
 _FIRST_RADIUS, _WIDEST_RADIUS = 1.0, 1e6  # only a node with no repair needs prices beyond the first
@@ -112,8 +111,7 @@ class ColumnGeneration:
 
     def __init__(self, strata: PricedStrata) -> None:
         self.strata, self.master = strata, Master(strata)
-        self.work = self.nodes = self.bounded = self.recorded = self._descent_work = 0
-        self._begun = self._refuted = 0
+        self.work = self.nodes = self.bounded = self.recorded = self._descent_work = self._begun = 0
         self._search_work, self._proved = np.inf, np.zeros(0)
         self._bound_due = _ROOT_PATIENCE * _LEAST_SEARCH_WORK
 
@@ -124,7 +122,6 @@ class ColumnGeneration:
         """
         aim, radius, stiffness = goal.cutoff(None), _FIRST_RADIUS, _FIRST_STIFFNESS
         self.master.restrict(node.boxes, node.prices)
-        self._refuted = 0
         self._proved, self._begun, self.bounded = node.prices, self.work, self.bounded + 1
         if resume := node.resume:
             node.resume = None
@@ -207,12 +204,10 @@ class ColumnGeneration:
         if margin > 0.1 * goal.least:
             return self._search(node, node.prices, 0.9 * margin, lambda fall: fall > 0, run) <= 0
         error, stale = goal.error(-most), goal.cutoff(None) - node.bound
-        error = max(error, min(error * _EASING**self._refuted, -most))
         node.thorough |= most >= -_SURELY_NEAR * goal.near or self._is_stale(stale, -most, goal)
         fall = self._search(
             node, node.prices, error / 2, lambda fall: fall > error or not node.thorough, run
         )
-        self._refuted += fall > error
         return fall <= error
 
     def _search(
