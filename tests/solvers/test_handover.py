@@ -91,6 +91,7 @@ def test_a_search_ends_with_a_gap_once_its_record_is_full(monkeypatch, tmp_path)
     monkeypatch.setattr("exactrepair.solvers.wide.choice.beside_search", lambda *_: [])
     problem = er.datasets.random_problem((3, 3, 6))
     result, claim = proved(problem, tmp_path / "x.gz")
+    assert "records for a proof" in result.note
     assert result.status == "local" and claim.lower == pytest.approx(result.bound, rel=1e-3)
 
 

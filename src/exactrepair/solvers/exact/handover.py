@@ -1,6 +1,6 @@
 """The end of a node of branch and price: narrow each stratum by its prices, then one tree.
 
-Where many repairs cost nearly the same, the last part of a gap takes thousands of nodes, and each
+Where many repairs cost nearly the same, the last part of a gap takes very many nodes, and each
 is hundreds of times quicker in the single tree. That tree is slow only to rule out distant repairs,
 because it must do so for all strata at once. Prices rule those out for one stratum at a time: no
 repair below the cutoff has a stratum whose priced cost exceeds its least by more than the gap.
