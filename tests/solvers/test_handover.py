@@ -10,6 +10,7 @@ from oracle import Move, hamming_case, random_case, scip_optimum, transport_cost
 from proof_files import proved, read
 
 import exactrepair as er
+from exactrepair.bench.datasets import random_table
 from exactrepair.core.grid import grids
 from exactrepair.core.run import Run
 from exactrepair.solvers import linear
@@ -39,10 +40,6 @@ def verdicts(monkeypatch):
     return seen
 
 
-def table(shape, seed=0):
-    return np.random.default_rng(seed).dirichlet(np.ones(math.prod(shape))).reshape(shape)
-
-
 def agrees_with_scip(case, path):
     pytest.importorskip("pyscipopt")
     (result, claim), optimum = proved(case.problem, path, gap=GAP), scip_optimum(case)
@@ -64,7 +61,7 @@ def test_seeded_problems_agree_with_scip_and_are_proved(seed, verdicts, tmp_path
 
 @pytest.mark.parametrize("rules", [(), (("keep", (1,)),), (("cap", 0, 0.05),)])
 def test_a_node_ends_in_the_single_tree_under_each_rule(rules, verdicts, tmp_path):
-    plain = hamming_case((table((2, 2, 2), 1) + np.eye(2)[..., None] / 16) / 1.25)
+    plain = hamming_case((random_table((2, 2, 2), seed=1) + np.eye(2)[..., None] / 16) / 1.25)
     assert agrees_with_scip(replace(plain, rules=rules), tmp_path / "x.gz")
     assert handover.Verdict.ENDED in verdicts
     assert any(line[0] == "confine" for line in read(tmp_path / "x.gz")[2:])
@@ -73,7 +70,7 @@ def test_a_node_ends_in_the_single_tree_under_each_rule(rules, verdicts, tmp_pat
 def test_both_searches_number_the_cumulative_sums_alike(verdicts, monkeypatch, tmp_path):
     monkeypatch.setattr("exactrepair.solvers.exact.program._FEWEST_LEVELS_FOR_SUMS", 0)
     moves = (Move("absolute", values=np.arange(3.0)),) * 2 + (Move("hamming"),)
-    problem = replace(hamming_case(table((3, 3, 2), 3)), moves=moves).problem
+    problem = replace(hamming_case(random_table((3, 3, 2), seed=3)), moves=moves).problem
     result, claim = proved(problem, tmp_path / "x.gz", gap=GAP)
     assert handover.Verdict.ENDED in verdicts and claim.lower >= claim.upper * (1 - GAP)
     assert {"score", "confine"} <= {str(line[0]) for line in read(tmp_path / "x.gz")[2:]}
@@ -81,7 +78,7 @@ def test_both_searches_number_the_cumulative_sums_alike(verdicts, monkeypatch, t
 
 def test_a_node_that_the_single_tree_cannot_end_is_split(verdicts, monkeypatch, tmp_path):
     monkeypatch.setattr(handover, "_BUDGET", 0)
-    assert agrees_with_scip(hamming_case(table((2, 2, 3), 2)), tmp_path / "x.gz")
+    assert agrees_with_scip(hamming_case(random_table((2, 2, 3), seed=2)), tmp_path / "x.gz")
     assert verdicts == {handover.Verdict.BUSY, handover.Verdict.SPLIT}
 
 
@@ -97,7 +94,7 @@ def test_a_search_ends_with_a_gap_once_its_record_is_full(monkeypatch, tmp_path)
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_hull_holds_every_cheap_repair_and_little_else(seed):
-    case = hamming_case(table((2, 2, 1), seed), [0, 1])
+    case = hamming_case(random_table((2, 2, 1), seed=seed), [0, 1])
     steps = np.linspace(0, 1, 26)
     points = np.array([(a, 1 - a, b, 1 - b) for a, b in itertools.product(steps, steps)])
     costs = np.array([transport_cost(case, np.outer(x[:2], x[2:]).ravel()) for x in points])

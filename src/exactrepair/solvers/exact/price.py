@@ -26,9 +26,7 @@ from exactrepair.transport.network import network
 _MOST_CELLS_TO_COMPLETE = 30_000
 _MOST_CELLS_TO_DESCEND = 3_000
 _MOST_CELLS_TO_COMPLETE_TWICE = 600  # in more, a completion takes longer than a round of pricing
-_MOST_RECORDED = (
-    75_000_000  # lines: 3 GB, and at up to 25 bytes of text each, within a proof's limit
-)
+_MOST_RECORDED = 75_000_000  # lines: 3 GB; at up to 25 bytes of text each, they fit a proof
 _WORK_BEFORE_DESCENT = 150_000_000  # about what a descent takes on a few hundred cells
 
 
@@ -85,11 +83,7 @@ class PricedSearch:
                 heapq.heappush(self._open, node)
             else:
                 self._branch(node, split)
-        self._prove(*(self._handed or ())[:1])
-
-    @property
-    def _nodes(self) -> int:
-        return self._generator.bounded
+        self._prove(self._handed[0] if self._handed else None)
 
     def _tree(self) -> Tree:
         self._handover.graft()
@@ -103,7 +97,7 @@ class PricedSearch:
         before = self._best
         if mixture is not None and node.bound < self._cutoff:
             split = choose_split(self._generator.master, mixture, self._prices)
-            needy = self.part.costs[0] == np.inf and self._nodes.bit_count() == 1
+            needy = self.part.costs[0] == np.inf and self._generator.bounded.bit_count() == 1
             if split is None or self.work >= self._descent_due or needy:
                 self._descent_due = 3 * self.work + _WORK_BEFORE_DESCENT
                 self._descend(mixture, run)
@@ -125,10 +119,12 @@ class PricedSearch:
         self.part.state.nodes += self._generator.nodes - before
         return mixture
 
-    def _prove(self, *busy: PriceNode) -> None:
-        lowest = min(self._cutoff, self._unsplit, *(one.bound for one in (*busy, *self._open[:1])))
+    def _prove(self, busy: PriceNode | None) -> None:
+        """Enter the least bound of all nodes. The ``busy`` one is not on the heap."""
+        bounds = [node.bound for node in (busy, *self._open[:1]) if node is not None]
+        lowest = min(self._cutoff, self._unsplit, *bounds)
         self.bound = lowest * self._unit
-        self.part.prove(np.array([self.bound]), root=self._nodes <= 1)
+        self.part.prove(np.array([self.bound]), root=self._generator.bounded <= 1)
 
     @property
     def _best(self) -> float:

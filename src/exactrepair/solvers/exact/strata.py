@@ -34,8 +34,10 @@ from exactrepair.solvers.exact.search import Programs
 from exactrepair.transport.flow import RuleRows
 from exactrepair.transport.network import Network, column_network, dense_network
 
+NO_TRADE = 1e30
+"""In a proof, the price of a trade that no move can make."""
+
 _PRICES_KEPT = 4  # a step of column generation asks about the same two again and again
-_NEVER = 1e30  # in a proof, the price of a trade that no move can make
 _MOST_DENSE_ROUTES = 1_000_000  # each is a column of the master
 
 
@@ -171,7 +173,7 @@ class PricedStrata:
         paid, by_source = np.zeros(cells.size), self.routes.sources is not None
         if len(imports):
             price, ways = (exports, 0) if by_source else (imports, 1)
-            price = np.where(np.isinf(self.routes.distances[ways]), _NEVER, self.scale * price)
+            price = np.where(np.isinf(self.routes.distances[ways]), NO_TRADE, self.scale * price)
             paid[cells] = price[self.routes.port]
 
         def trees() -> list[Tree]:

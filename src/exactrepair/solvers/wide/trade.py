@@ -18,7 +18,7 @@ from exactrepair.solvers.exact.division import Division
 from exactrepair.solvers.exact.kernel import compiled_within
 from exactrepair.solvers.exact.search import BoxSearch, Programs
 from exactrepair.solvers.exact.state import SearchState
-from exactrepair.solvers.exact.strata import split_strata
+from exactrepair.solvers.exact.strata import NO_TRADE, split_strata
 from exactrepair.solvers.wide.margin import Margin
 from exactrepair.solvers.wide.prices import MOST_PAIRS, CellPrices, cooling
 
@@ -28,7 +28,6 @@ _WARMTH = 2.0  # of a stratum's choices, beside the prices'
 _OWN_RATIOS, _NEAR_RATIOS = 8, np.exp(0.3 * np.sinh(np.linspace(-2, 2, 13)))
 _FARTHEST_RATIO = 1e6
 _NEVER = 100.0  # the cost of a move that does not exist
-_NO_IMPORT = 1e30  # in a proof, the price of an import that no move can make
 _SHARES_TO_LEARN = (0.3, 0.6, 0.7)  # of the time left; the rest is for the exact search
 _ERROR = 0.02  # the exact search may lose this share of the gap
 _SECONDS_A_STATE, _WORK_A_SECOND = 1.3e-7, 3e9
@@ -86,7 +85,7 @@ def _search_strata(
     bound = float(strata.unit @ search.bounds) * scale
     if run.proof and bound > state.bounds[block]:
         imports = imports.copy()
-        imports[strata.cells[np.isinf(strata.routes.distances[1])[strata.routes.port]]] = _NO_IMPORT
+        imports[strata.cells[np.isinf(strata.routes.distances[1])[strata.routes.port]]] = NO_TRADE
         trees = strata.trees(search.transcript, np.zeros(len(costs)))
         state.records.append(Tree(strata.whole, ProofNode([Prices(imports, trees)])))
     state.prove(block, bound)
