@@ -29,7 +29,7 @@ from operator import add, mul, sub
 from typing import Any, NamedTuple
 
 FORMAT = "exactrepair proof 1"
-STEPS = ("strata", "score", "identity", "propagate", "bound", "pieces", "prices", "confine")
+STEPS = ("strata", "score", "identity", "propagate", "bound", "pieces", "prices")
 MAX_BYTES, MAX_LINE_BYTES, MAX_CELLS, MAX_MOVES = 2**31, 2**28, 5_000_000, 20_000_000
 FEW_MOVES = 500_000  # up to here it is quicker to try each move than to go column by column
 BITS = 120
@@ -447,7 +447,6 @@ class Argument:
 
     Suppose that a repair has less, with its variables between ``low`` and ``high``. The box is
     ``closed`` once that is impossible. ``outer`` has ranges from the argument around this one.
-    Where ``may_keep``, leaves may stay open, and the repair then lies in their ``hull``.
     """
 
     def __init__(self, part: Part, claim: int, steps: Iterator[Any], outer: Any = None) -> None:
@@ -457,8 +456,7 @@ class Argument:
         self.identities: list[list[tuple[int, int]]] = []
         self.low: list[int] = []
         self.high: list[int] = []
-        self.hull: dict[Cell, tuple[int, int]] | None = None
-        self.closed, self.may_keep, self.product = False, False, cache(self._product)
+        self.closed, self.product = False, cache(self._product)
 
     def run(self) -> None:
         """Follow the steps. A split leaves its upper half waiting, so no half can be left out."""
@@ -471,8 +469,7 @@ class Argument:
                 require(len(waiting) * len(self.low) <= MAX_MOVES, "the tree is too deep")
                 self.limit(index, self.low[index], at)
             elif kind == "leaf":
-                if not self.closed:
-                    self.keep()
+                require(self.closed, "a box is left in which a cheaper repair may lie")
                 if not waiting:
                     return
                 self.low, self.high, self.closed, identities, index, at = waiting.pop()
@@ -484,18 +481,6 @@ class Argument:
                 require(kind in STEPS, "unknown step")
                 getattr(self, kind)(*fields)
         raise Rejected("a box is left without a proof")
-
-    def ranges(self) -> dict[Cell, tuple[int, int]]:
-        names = map(self.shared, self.variables)
-        return dict(zip(names, zip(self.low, self.high, strict=True), strict=True))
-
-    def keep(self) -> None:
-        """Widen the hull to hold the box. It loses the variables that the box does not name."""
-        require(self.may_keep, "a box is left in which a cheaper repair may lie")
-        box = self.ranges()
-        hull = box if self.hull is None else self.hull
-        ends = {name: box[name] + hull[name] for name in hull if name in box}
-        self.hull = {name: (min(four), max(four)) for name, four in ends.items()}
 
     def limit(self, index: int, low: int, high: int) -> None:
         self.low[index], self.high[index] = max(self.low[index], low), min(self.high[index], high)
@@ -658,16 +643,7 @@ class Argument:
                 least += min(found)
         self.closed |= least > self.room(exponent, rules, terms)
 
-    def confine(self, *fields: Any) -> None:
-        """As `prices`. Where the claims fall short, no part can exceed its own by as much.
-
-        So each part has a second argument with that higher claim, whose hull narrows the box.
-        """
-        self.prices(*fields, rounds=2)
-
-    def prices(
-        self, columns: Any, exponent: int, prices: Any, rules: Any, claims: Any, *, rounds: int = 1
-    ) -> None:
+    def prices(self, columns: Any, exponent: int, prices: Any, rules: Any, claims: Any) -> None:
         """Divide the cells by their values in some columns, and add up a claim for each part.
 
         A move between parts is charged as an import where it arrives, and where it starts as the
@@ -699,12 +675,11 @@ class Argument:
             return [(problem.cost(cells[k], cells[i]) - paid[k], part.counts[k]) for k in sources]
 
         names, balance = list(map(self.shared, self.variables)), Counter[Cell]()
-        groups, hulls = grouped(on(cell, axes) for cell in part.cells), []
-        outer, least = self.ranges(), [ceil(fraction(item[1]) * problem.scale) for item in claims]
-        short = self.claim - total - sum(least)
-        for (key, _, *tilts), claim in zip(claims, least, strict=True):
-            members = groups.pop(tuple(key))
-            piece = Part(problem, list(on(part.cells, members)), True)
+        outer = dict(zip(names, zip(self.low, self.high, strict=True), strict=True))
+        groups = grouped(on(cell, axes) for cell in part.cells)
+        for key, text, *tilts in claims:
+            members, claim = groups.pop(tuple(key)), ceil(fraction(text) * problem.scale)
+            piece, total = Part(problem, list(on(part.cells, members)), True), total + claim
             piece.ends, piece.stays, piece.exports = (
                 [values[i] for i in members] for values in (ends, stays, exports)
             )
@@ -718,15 +693,10 @@ class Argument:
                 piece.imports += [
                     (place, pay, min(inflow, problem.share(n))) for pay, n in offers(i)
                 ]
-            for again in (False, True)[:rounds]:
-                argument = Argument(piece, claim + again * short, self.steps, outer)
-                argument.closed, argument.may_keep = self.closed, again
-                argument.run()
-                hulls += [argument.hull] * again
-        if not groups and not any(balance.values()):
-            self.closed |= short <= 0 or None in hulls
-            for hull, (index, name) in product(filter(None, hulls), enumerate(names)):
-                self.limit(index, *hull.get(name, outer[name]))
+            argument = Argument(piece, claim, self.steps, outer)
+            argument.closed = self.closed
+            argument.run()
+        self.closed |= total >= self.claim and not groups and not any(balance.values())
 
 
 def thinned(problem: StatedProblem, listed: Any) -> StatedProblem:

@@ -170,48 +170,6 @@ def test_no_part_may_be_left_out(tmp_path):
         checker.check(write(tmp_path / "x.gz", forged([*steps, ["leaf"]], rules=SHARE)))
 
 
-def confined(claim, first, second, parts=([],)):
-    """The whole table as one part, with its two arguments."""
-    step = ["confine", [], 0, [0] * 4, [], [[key, claim] for key in parts]]
-    return forged([STRATA, step, *([STRATA, *first, STRATA, *second] if parts else [])])
-
-
-PROVES_A_QUARTER = BY_HAND[4:6]
-EMPTY_HALF_FIRST = [["split", 2, -1], ["leaf"], ["leaf"]]
-EMPTY_HALF_LAST = [["split", 2, 2 * ONE], ["leaf"], ["leaf"]]
-
-
-@pytest.mark.parametrize(
-    "lines",
-    [
-        confined("1/3", [["leaf"]], [["leaf"]]),
-        confined("249/1000", PROVES_A_QUARTER, PROVES_A_QUARTER),
-        confined("249/1000", PROVES_A_QUARTER, EMPTY_HALF_FIRST),
-        confined("249/1000", PROVES_A_QUARTER, EMPTY_HALF_LAST),
-        confined("1/3", [], [], parts=()),
-    ],
-)
-def test_open_leaves_close_no_box_and_may_only_follow_a_proved_claim(lines, tmp_path):
-    with pytest.raises(Rejected, match="a box is left"):
-        checker.check(write(tmp_path / "x.gz", lines))
-
-
-def test_a_second_argument_with_no_open_leaf_closes_the_box(tmp_path):
-    lines = confined("-1/100", [["bound", 0, [], [], []], ["leaf"]], PROVES_A_QUARTER)
-    lines[0]["lower"] = lines[2][2][0][1] = "249/1000"
-    assert checker.check(write(tmp_path / "x.gz", lines)).lower == Fraction(249, 1000)
-
-
-def test_the_hull_spans_every_open_leaf_and_only_the_variables_that_all_name():
-    problem = checker.StatedProblem(PROBLEM)
-    steps = [STRATA, ["split", 2, ONE // 4], SIGNED, ["leaf"], ["leaf"]]
-    argument = checker.Argument(checker.Part(problem, list(problem.cells)), 1, iter(steps))
-    argument.may_keep = True
-    argument.run()
-    names = list(map(argument.shared, argument.variables))
-    assert list(argument.hull) == names and argument.hull[names[2]] == (0, ONE + 1)
-
-
 def test_damaged_and_oversized_files_are_refused(tmp_path, monkeypatch):
     whole = write(tmp_path / "x.gz", BY_HAND).read_bytes()
     assert checker.check(tmp_path / "x.gz") == (Fraction(249, 1000), Fraction(1, 4), False)

@@ -18,7 +18,6 @@ from exactrepair.core.grid import grids
 from exactrepair.core.run import Run
 from exactrepair.proofs.statement import statement
 from exactrepair.proofs.writer import write_proof
-from exactrepair.solvers.exact import batch, handover
 from exactrepair.solvers.exact.state import SearchState
 from exactrepair.solvers.wide.annealing import anneal
 from exactrepair.solvers.wide.copies import CopySearch
@@ -28,9 +27,8 @@ KINDS = {
     "one side": ((3, 3, 2), {"change": [1], "cost": "squared"}),
     "rules": ((2, 3, 1), {"change": [0, 1], "keep": ["1"], "cap": {"0=0": 0.05}}),
     "strata": ((2, 2, 2), {"change": [0, 1], "forbid": "0=0,1=1,2=0"}),
-    "score": ((4, 4, 1), {"change": [0, 1], "cost": "absolute"}),
+    "scores": ((4, 4, 1), {"change": [0, 1], "cost": "absolute"}),
     "prices": ((2, 2, 13), {}),
-    "confine": ((2, 2, 2), {}),
     "pieces": ((2, 2, 1), {"change": [0, 1]}),
     "knots": ((2, 4, 1), {"change": [0, 1], "cost": "absolute"}),
 }
@@ -49,12 +47,7 @@ def proof(request, tmp_path_factory):
 
     problem = state_problem()
     path = tmp_path_factory.mktemp("proof") / "x.gz"
-    with pytest.MonkeyPatch.context() as patch:
-        if request.param == "confine":  # The root is narrowed, and ends in the single tree.
-            patch.setattr(batch, "_MOST_STRATA_FOR_JOINT", 0)
-            patch.setattr(handover, "_FEWEST_OPEN", 0)
-            patch.setattr(handover, "_FIRST_GAP", 0.5)
-        result = er.solve(problem, gap=GAP, threads=1, proof=True)
+    result = er.solve(problem, gap=GAP, threads=1, proof=True)
     result.write_proof(path)
     if request.param == "pieces":
         state = SearchState(*grids(problem))
@@ -66,7 +59,9 @@ def proof(request, tmp_path_factory):
         write_proof(path, problem, result.moves, search.record, GAP)
     lines = read(path)
     kinds = {line[0] for line in lines[2:] if isinstance(line[0], str)}
-    assert ("bound" if request.param in ("one side", "rules", "strata") else request.param) in kinds
+    assert {"scores": "score", "prices": "prices", "pieces": "pieces", "knots": "knots"}.get(
+        request.param, "bound"
+    ) in kinds
     assert accepted(path, lines)
     return state_problem, lines, lambda changed: accepted(path, changed)
 
@@ -76,7 +71,7 @@ def raised(lines, lower, parts=False):
     lines = copy.deepcopy(lines)
     rise, lines[0]["lower"] = lower - Fraction(lines[0]["lower"]), str(lower)
     for line in lines[2:]:
-        if line[0] == "blocks" or (parts and line[0] in ("prices", "confine")):
+        if line[0] == "blocks" or (parts and line[0] == "prices"):
             for claim in line[-1]:
                 claim[1] = str(Fraction(claim[1]) + rise / len(line[-1]))
     return lines

@@ -12,19 +12,12 @@ from oracle import Move, hamming_case, random_case, scip_optimum, with_rule
 
 import exactrepair as er
 from exactrepair.core.grid import grids
-from exactrepair.core.run import Run
-from exactrepair.solvers import linear
 from exactrepair.solvers.exact import batch, jit, kernel, search
-from exactrepair.solvers.exact.branching import choose_split
 from exactrepair.solvers.exact.cumulative import cumulative
 from exactrepair.solvers.exact.cuts import enter_plane, leave_plane
-from exactrepair.solvers.exact.division import divided
 from exactrepair.solvers.exact.joint import JointSearch
-from exactrepair.solvers.exact.master import Mixture
 from exactrepair.solvers.exact.parts import Subproblems
-from exactrepair.solvers.exact.price import PricedSearch
 from exactrepair.solvers.exact.state import SearchState
-from exactrepair.solvers.exact.strata import searchable_division, split_strata
 
 SCIP_ERROR = 5e-5
 
@@ -85,43 +78,6 @@ def test_a_sloppy_simplex_weakens_the_bound_but_never_breaks_it(seed, monkeypatc
     case = hamming_case(table((3, 3, 1), seed))
     result = er.solve(case.problem, "exact", time_limit=0.3)
     assert 0 < result.bound <= scip_optimum(case) * (1 + SCIP_ERROR)
-
-
-def splits(case):
-    alone = len(case.constraints) == 1
-    return (
-        alone
-        and not linear.applies(case.problem)
-        and any(map(searchable_division, grids(case.problem)))
-    )
-
-
-@pytest.mark.parametrize("seed", [seed for seed in range(8, 70) if splits(random_case(seed))])
-def test_branch_and_price_alone_agrees_with_scip(seed, monkeypatch):
-    pytest.importorskip("pyscipopt")
-    monkeypatch.setattr(batch, "_MOST_STRATA_FOR_JOINT", 0)
-    optimum = scip_optimum(random_case(seed))
-    result = er.solve(random_case(seed).problem, "exact", gap=1e-3)
-    if optimum == math.inf:
-        assert result.status == "infeasible"
-    else:
-        assert result.status == "optimal"
-        assert result.bound <= optimum * (1 + SCIP_ERROR) + 1e-7
-        assert result.cost == pytest.approx(optimum, rel=1.1e-3, abs=1e-6)
-
-
-@pytest.mark.parametrize("cost", ["hamming", "absolute", "squared", "euclidean"])
-@pytest.mark.parametrize("shape", [(2, 2, 5), (2, 2, 2, 4)])
-def test_no_move_between_strata_undercuts_the_prices(shape, cost):
-    (grid,) = grids(problem(shape, cost=cost))
-    strata = split_strata(divided(grid), 1.0, by_source=False)
-    wanted = np.random.default_rng(0).normal(size=strata.routes.ports)
-    exports, imports = (side[strata.routes.port].ravel() for side in strata.routes.prices(wanted))
-    cells, (stratum, place) = strata.cells.ravel(), np.indices(strata.cells.shape).reshape(2, -1)
-    costs = grid.between(cells[:, None], cells[None, :]) / strata.scale
-    trade = (stratum[:, None] != stratum) & ((place[:, None] == place) | (cost == "euclidean"))
-    assert (exports[:, None] + imports <= costs + 1e-12)[trade].all()
-    assert np.isclose(exports[:, None] + imports, costs)[trade].any()
 
 
 @pytest.mark.parametrize("cost", ["absolute", "squared"])
@@ -289,47 +245,3 @@ def test_a_light_cell_that_cannot_be_filled_does_not_stall_the_search():
     result = er.solve(case.problem, "exact")
     assert result.status == "optimal" and result.statistics["nodes"] < 2_000
     assert result.cost == pytest.approx(scip_optimum(case), rel=2e-4)
-
-
-def test_a_mixture_with_no_mass_has_nothing_to_split():
-    (grid,) = grids(problem((2, 2, 3)))
-    priced = PricedSearch(Subproblems(SearchState(grid), np.arange(1)), divided(grid), 1e-4, Run())
-    nothing = np.zeros(0, dtype=np.int64)
-    mixture = Mixture(0.0, nothing, np.zeros(0), np.zeros(4), True)
-    assert choose_split(priced._generator.master, mixture) is None
-
-
-def test_repairs_that_a_node_set_aside_come_back_for_another():
-    (grid,) = grids(problem((2, 2, 3)))
-    priced = PricedSearch(Subproblems(SearchState(grid), np.arange(1)), divided(grid), 1e-4, Run())
-    root, master = priced._open[0], priced._generator.master
-    priced.advance(Run())
-    least, narrow = master.least(root.prices), root.boxes.copy()
-    narrow[:, 1, 0] = 0.0
-    held = len(master.known.owners)
-    master.restrict(narrow, root.prices)
-    assert len(master.known.owners) < held and (master.least(root.prices) > least).any()
-    master.restrict(root.boxes, root.prices)
-    assert master.least(root.prices) == pytest.approx(least)
-
-
-def test_a_pricing_search_that_a_turn_cuts_short_goes_on_in_the_next(monkeypatch):
-    (grid,) = grids(problem((3, 3, 4)))
-    state, turn = SearchState(grid), Run()
-    priced = PricedSearch(Subproblems(state, np.arange(1)), divided(grid), 1e-4, Run())
-    (root,), advance, advanced = priced._open, search.BoxSearch.advance, []
-
-    def watched(self, run):
-        advance(self, run)
-        advanced.append(self)
-        if not self._local and not self.done:
-            turn.interrupt.set()
-
-    monkeypatch.setattr(search.BoxSearch, "advance", watched)
-    monkeypatch.setattr(search, "_STEPS_A_VARIABLE", 1)
-    priced._generator._bound_due = -1  # The search is then not to end early by itself.
-    priced.advance(turn)
-    cut, steps = root.pricing.search, len(advanced)
-    assert advanced[-1] is cut and not cut.done
-    priced.advance(Run())
-    assert advanced[steps] is cut and root.resume is None

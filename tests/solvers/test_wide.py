@@ -25,10 +25,19 @@ from exactrepair.solvers.wide.trade import by_trade
 
 GAP = 1e-4
 RUN = Run(GAP, proof=True)
+
+
+def by_one_price_a_cell(state):
+    """These small tables get the routes of a large one."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("exactrepair.solvers.exact.routes._MOST_STRATA_BY_SOURCE", 0)
+        yield from by_trade(state, 0, divided(state.grid), GAP, RUN)
+
+
 SOURCES = {
     "ratio": lambda state: RatioSearch(state, 0, GAP, RUN).steps(),
     "scores": lambda state: ScoreSearch(state, 0, GAP, RUN).steps(),
-    "trade": lambda state: by_trade(state, 0, divided(state.grid), GAP, RUN),
+    "trade": by_one_price_a_cell,
     "pieces": lambda state: anneal(state, GAP, RUN),
 }
 

@@ -225,24 +225,7 @@ class Prices(NamedTuple):
     by_source: bool = False
 
 
-class Confine(NamedTuple):
-    """The box shrinks to the hull of each stratum's leaves that may hold a repair below ``value``.
-
-    Attributes
-    ----------
-    least
-        Its trees bound each stratum's objective.
-    cheap
-        The same prices. Its trees rule out what exceeds that bound by as much as the sum of the
-        bounds falls short of ``value``, and leave the other boxes open.
-    """
-
-    value: float
-    least: Prices
-    cheap: Prices
-
-
-Step: TypeAlias = Score | Identity | Propagate | Bound | Narrow | Pieces | Prices | Confine
+Step: TypeAlias = Score | Identity | Propagate | Bound | Narrow | Pieces | Prices
 
 
 @dataclass(eq=False)

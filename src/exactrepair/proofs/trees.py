@@ -26,7 +26,6 @@ from exactrepair.proofs.lines import (
 from exactrepair.proofs.potentials import usable
 from exactrepair.proofs.records import (
     Bound,
-    Confine,
     Identity,
     Narrow,
     Pieces,
@@ -88,7 +87,7 @@ class _TreeWriter:
             for node in reversed(nodes):
                 value = min((values.pop(child) for child in node.children), default=-math.inf)
                 for step in reversed(node.steps):
-                    choose = min if isinstance(step, Narrow | Confine) else max
+                    choose = min if isinstance(step, Narrow) else max
                     value = choose(value, self._proves(step, tree.variables))
                 values[node] = value
             self._values[tree.root] = values[tree.root]
@@ -97,9 +96,6 @@ class _TreeWriter:
     def _proves(self, step: Step, variables: Variables) -> float:
         if isinstance(step, Bound | Narrow | Pieces):
             return step.value * variables.unit
-        if isinstance(step, Confine):
-            is_whole = self._proves(step.least, variables) > -math.inf
-            return step.value * variables.unit if is_whole else -math.inf
         if not isinstance(step, Prices):
             return -math.inf
         values = [self.value(tree) for tree in self._strata_of(step, variables)]
@@ -134,34 +130,27 @@ class _TreeWriter:
         keys = [on(self.exact.fixed(cell), axes) for cell in cells.tolist()]
         yield ["blocks", list(axes), [*zip(keys, map(str, claims), strict=True)]]
         for tree, claim in zip(trees, claims, strict=True):
-            yield from self._tree(tree, float(claim), self.value(tree))
+            yield from self._tree(tree, float(claim))
 
-    def _tree(self, tree: Tree, claim: float, proved: float) -> Iterator[Line]:
-        """The steps, lower halves first. A box ends at its first bound that is high enough.
-
-        ``proved`` is the least bound of the leaves that are to be closed.
-        """
+    def _tree(self, tree: Tree, claim: float) -> Iterator[Line]:
+        """The steps, lower halves first. A box ends at its first bound that is high enough."""
         variables = tree.variables
-        enough = claim + (min(proved, abs(claim) + claim + 1) - claim) / 2
+        enough = claim + (min(self.value(tree), abs(claim) + claim + 1) - claim) / 2
         yield from self._factors(variables)
         waiting = [(tree.root, _Path(variables))]
         while waiting:
             node, path = waiting.pop()
             for step in node.steps:
-                if isinstance(step, Confine) and self._proves(step.least, variables) >= enough:
-                    step = step.least
                 value = self._proves(step, variables)
                 if isinstance(step, Score | Identity | Propagate):
                     yield path.extend(step)
                 elif isinstance(step, Narrow):
                     yield self._bound(step, path, value - claim)
-                elif isinstance(step, Confine):
-                    yield from self._prices(step.least, variables, claim, value, step.cheap)
                 elif value >= enough:
                     yield from self._close(step, path, claim, value)
                     break
             else:
-                yield path.split(node) if node.children else ["leaf"]
+                yield path.split(node)
                 waiting += [(child, path.copy()) for child in node.children[::-1]]
 
     def _close(self, step: Step, path: "_Path", claim: float, value: float) -> Iterator[Line]:
@@ -234,17 +223,9 @@ class _TreeWriter:
         return ["pieces", exponent, listed, rule_prices(self.problem, step.rules, exponent)]
 
     def _prices(
-        self,
-        step: Prices,
-        variables: Variables,
-        claim: float,
-        value: float,
-        cheap: Prices | None = None,
+        self, step: Prices, variables: Variables, claim: float, value: float
     ) -> Iterator[Line]:
-        """Share the margin over the claim among the strata, and prove each one's part.
-
-        With ``cheap``, these are the two parts of a `Confine` of that ``value``.
-        """
+        """Share the margin over the claim among the strata, and prove each one's part."""
         trees = self._strata_of(step, variables)
         axes, codes = self._codes(trees[0].variables, 0)
         values = np.array([self.value(tree) for tree in trees])
@@ -253,8 +234,7 @@ class _TreeWriter:
             debts = np.abs(values[values < math.inf]).sum() + np.abs(step.rules).sum()
             values, value = np.minimum(values, 2 * debts + 4 * abs(claim)), claim + abs(claim)
         margin = value - claim
-        margins = 0.9 * margin * units / units.sum()
-        claims = [shortened(own) for own in values - margins]
+        claims = [shortened(own) for own in values - 0.9 * margin * units / units.sum()]
         tilted = 0 if step.tilts is None else np.count_nonzero(step.tilts[1])
         # A price's rounding is paid on the mass that moves, and must fit the lightest margin.
         exponent = exponent_below(
@@ -265,12 +245,9 @@ class _TreeWriter:
         strata, tilts = [tree.variables.only or 0 for tree in trees], _tilts(step, exponent)
         keys = [[codes[2][z], str(own), *tilts[z]] for z, own in zip(strata, claims, strict=True)]
         rules = rule_prices(self.problem, step.rules, exponent)
-        yield ["confine" if cheap else "prices", axes.given, exponent, trade, rules, keys]
-        for z, own in enumerate(map(float, claims)):
-            yield from self._tree(trees[z], own, values[z])
-            if cheap:
-                own += claim - self._proves(step, variables) + margins.sum()
-                yield from self._tree(self._strata_of(cheap, variables)[z], own, own + margins[z])
+        yield ["prices", axes.given, exponent, trade, rules, keys]
+        for tree, own in zip(trees, claims, strict=True):
+            yield from self._tree(tree, float(own))
 
 
 class _Path:

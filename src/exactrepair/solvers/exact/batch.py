@@ -39,12 +39,15 @@ def searchable(grid: Grid) -> bool:
     return fits_whole(grid) or searchable_division(grid) is not None
 
 
-def in_batches(state: SearchState, blocks: Ints, gap: float) -> list["Batch"]:
+def in_batches(state: SearchState, blocks: Ints, gap: float, run: Run) -> list["Batch"]:
     """Some blocks, in batches. Blocks that rules couple stay together."""
     step = (
         len(state.blocks) if state.grid.coupled else max(1, _BATCH_CELLS // state.grid.block_size)
     )
-    return [Batch(state, blocks[at : at + step], gap) for at in range(0, len(blocks), step)]
+    return [
+        Batch(state, blocks[at : at + step], gap, run.deadline)
+        for at in range(0, len(blocks), step)
+    ]
 
 
 class Batch:
@@ -55,8 +58,8 @@ class Batch:
     that ends well before its limit gives the same answer on any number of threads.
     """
 
-    def __init__(self, state: SearchState, blocks: Ints, gap: float) -> None:
-        self.state, self.blocks, self.gap = state, blocks, gap
+    def __init__(self, state: SearchState, blocks: Ints, gap: float, deadline: float) -> None:
+        self.state, self.blocks, self.gap, self._deadline = state, blocks, gap, deadline
         self._parts = Subproblems(state, blocks)
         self._division = searchable_division(state.grid)
         self._strata = self._division.strata if self._division else 1
@@ -70,9 +73,7 @@ class Batch:
         many = self._division and self._strata > _MOST_STRATA_FOR_JOINT and not self._several
         if many or not fits_whole(self.state.grid):
             return None
-        joint = JointSearch(self._parts, self.gap)
-        self.state.records.append(joint.trees)
-        return joint
+        return JointSearch(self._parts, self.gap)
 
     @property
     def costs(self) -> Floats:
@@ -83,6 +84,12 @@ class Batch:
         """The work so far, in seconds of a typical core. It is counted, not timed."""
         joint = 0 if self._joint is None else self._joint.search.work
         return (joint + sum(search.work for search in self._priced.values())) / WORK_A_SECOND
+
+    @property
+    def is_full(self) -> bool:
+        """Whether a search has ended because its record for a proof can take no more."""
+        joint = self._joint is not None and self._joint.search.transcript.is_full
+        return joint or any(search.is_full for search in self._priced.values())
 
     def advance(self, run: Run) -> bool:
         """Take one short step; False if nothing more can be proved."""
@@ -119,7 +126,6 @@ class Batch:
     def _advance_joint(self, run: Run) -> None:
         assert self._joint is not None
         self._joint.advance(run)
-        self._joint.prove()
         self._rounds += 1
         if self._rounds.bit_count() == 1 and not self._joint.search.done:
             self._descend(self._joint, run)
@@ -141,7 +147,9 @@ class Batch:
         self.record()
         if block not in self._priced:
             part = self._parts.only(block)
-            self._priced[block] = PricedSearch(part, division.of(part.grid()), self.gap, run)
+            self._priced[block] = PricedSearch(
+                part, division.of(part.grid()), self.gap, run, self._deadline
+            )
         before = self._priced_work(block)
         self._priced[block].advance(run)
         self._credit += self._joint_share(block) * (self._priced_work(block) - before)

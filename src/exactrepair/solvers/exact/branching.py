@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from exactrepair.core.arrays import Floats, Ints, divide, sum_by
-from exactrepair.solvers.exact.master import Master, Mixture
+from exactrepair.solvers.exact.bundle import Bundle
+from exactrepair.solvers.exact.master import Mixture
 
 _TOWARDS_THE_MIDDLE = 0.35  # of the mixed values' range, from their mean
 _UNPRICED = 1e-4  # in dearest moves: a covariance that saves nothing here may at other prices
@@ -30,7 +31,7 @@ class Split(NamedTuple):
         return lower, upper
 
 
-def choose_split(master: Master, mixture: Mixture, prices: Floats | None = None) -> Split | None:
+def choose_split(bundle: Bundle, mixture: Mixture, prices: Floats | None = None) -> Split | None:
     """The factor that explains most of what a mixture saves, and a point.
 
     The covariance of a and b over a stratum's mixed repairs is all that keeps it from being a
@@ -38,13 +39,13 @@ def choose_split(master: Master, mixture: Mixture, prices: Floats | None = None)
     factor g explains the part ``Cov(a, g) Cov(g, b) / Var(g)`` of each covariance. Without prices,
     all count alike. A small power of the factor's own spread picks the side.
     """
-    strata, owners = master.strata, master.known.owners[mixture.used]
+    strata, owners = bundle.strata, bundle.points.owners[mixture.used]
     on_y, numbers, (a, b, cell) = strata.on_y, strata.numbers, strata.products
     scores, points = np.zeros((2, *numbers.shape))
     for stratum in np.flatnonzero(np.bincount(owners) > 1).tolist():
         used, weights = mixture.used[owners == stratum], mixture.weights[owners == stratum]
-        factors = master.known.factors[used]
-        held = weights * np.maximum(master.known.q[used].sum(axis=1), 0.0)
+        factors = bundle.factors[used]
+        held = weights * bundle.q(used).sum(axis=1)
         if held.sum() <= 0:
             continue
         mean = np.where(on_y, weights @ factors, held @ factors / held.sum())
@@ -56,7 +57,7 @@ def choose_split(master: Master, mixture: Mixture, prices: Floats | None = None)
         if prices is not None:
             saved = -explained @ np.append(prices[strata.cells[stratum]], 0.0)[cell]
             score = np.maximum(saved, 0.0) + _UNPRICED * score
-        scores[stratum] = score * master.mass[stratum] * spread**0.25 * (spread > 1e-12)
+        scores[stratum] = score * strata.mass[stratum] * spread**0.25 * (spread > 1e-12)
         middle = (factors.min(axis=0) + factors.max(axis=0)) / 2
         points[stratum] = mean + _TOWARDS_THE_MIDDLE * (middle - mean)
     totals = sum_by(numbers.ravel() + 1, scores.ravel())[1:]

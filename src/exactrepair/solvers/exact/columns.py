@@ -1,304 +1,227 @@
-"""Column generation: the Lagrangian bound of one node of branch and price."""
+"""Column generation: good prices for one node of branch and price."""
 
-import itertools
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Callable, Generator, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from exactrepair.core.arrays import Floats, Ints
-from exactrepair.core.run import Run
-from exactrepair.proofs.records import Prices, ProofNode
+from exactrepair.core.arrays import Floats
 from exactrepair.solvers.exact.branching import choose_split
-from exactrepair.solvers.exact.master import UNSERVED, Master, Mixture
-from exactrepair.solvers.exact.search import BoxSearch
-from exactrepair.solvers.exact.strata import PricedStrata
+from exactrepair.solvers.exact.bundle import UNSERVED, Bundle
+from exactrepair.solvers.exact.local import Limits, LocalSearch
+from exactrepair.solvers.exact.master import Mixture, Pull, master
+from exactrepair.solvers.exact.pricing import GlobalPricing, PriceNode
 
-# Prices are in units of the dearest move within a stratum. This group was set by trials on seven
-# tables of 2 to 17 strata, seeded and published; no other value tried was clearly better.
-_FIRST_STIFFNESS, _STIFFNESS_AFTER_A_FALL = 0.4, 0.05
+
+class _Effort(NamedTuple):
+    """A descent for each shake, from repairs that lie far apart ``among`` a stratum's cheapest."""
+
+    shakes: tuple[float, ...]
+    among: int
+    steps: int
+
+
+# All of these were set by trials on 34 real and seeded tables of 2 to 64 strata. A factor of two in
+# any one changes the time by less than a tenth. Prices are in dearest moves within a stratum.
+_FROM_MARGINS = _Effort((0, 0.5, 1), 1, 12)
+_INTO_THE_BOX = _Effort((0,) * 6, 30, 4)
+_AT_EACH_STEP = _Effort((0, 0), 12, 4)
+_NEAR = _Effort((0, 0, 0, 0, 0, 0, 0.03, 0.1, 0.3), 20, 20)  # in a flat valley, minima lie close
+_FAR = _Effort((0, 0, 0, 0, 0, 1), 300, 12)  # a dear local minimum may have become the cheapest
+_FAR_APART_KEPT = 8  # for a node's parts, beside as many cheap repairs as a stratum has cells
+_MOST_CHECKS, _SHARE_FOR_CHECKS = 4, 0.1  # of the work of the search that they may spare
+
+_FIRST_STIFFNESS, _STIFFNESS_AFTER_A_FALL = 0.2, 0.05
+_AFTER_A_NULL_STEP, _AFTER_A_GOOD_STEP, _TO_LOOK_FURTHER = 1.2, 0.5, 0.02
 _PRECISION = 0.35  # the error allowed, as a share of the distance to the cutoff
+_FOR_THE_MASTER, _FOR_A_DESCENT, _FOR_A_SEARCH, _FOR_A_FALL = 0.05, 0.01, 0.2, 0.3  # of that error
 _MARGIN_LEFT = 0.15  # past the cutoff, steps go on while they promise this share of the margin
-_REACH = 0.05  # of a descent's first box, at most
-_STARTS = 3  # descents in each stratum, from repairs that differ by twice that reach
-_NEARLY_CHEAPEST = 0.03  # a dearer repair than the cheapest by this much is no start
-_SURELY_NEAR = 0.8  # the rest is for what the proved bound loses
-_GRACE = 2  # a global search may always take this many times the last descents' work
 
 _FIRST_RADIUS, _WIDEST_RADIUS = 1.0, 1e6  # only a node with no repair needs prices beyond the first
-_TRUST_IF_UNBALANCED = 0.1  # the Lagrangian may then go on rising, far beyond the radius
 _AMPLE = 1.05  # of the cutoff: such a node's Lagrangian would rise for ever
-# Bounds that close no node only serve a run that ends at its limit. The root gets one whenever
-# other work has taken this many times as long. A node that will be split gets one if the gap that
-# it inherited is this many times its own, and this many times the smallest error that matters.
-_ROOT_PATIENCE, _STALENESS, _NOTICEABLE = 4, 3, 500
-# A long run may well end at its limit. It bounds a node if that takes less than the node took so
-# far, or halves its gap, or gains this share of the cost.
-_LONG_RUN, _LARGE_GAIN, _SLIGHT = 4_000_000_000, 0.03, 100
-_LEAST_SEARCH_WORK = 300_000_000  # a root that closes within a second needs no such bound
-_LP_WORK = 3_000_000  # a warm solve of the master, and the Python around it
-_CHEAP_SEARCH = 3 * _LP_WORK  # narrow strata are priced exactly, which saves more steps than this
-_DESCENTS_A_SEARCH = 4  # so are many small ones, where a search costs only a few descents
-_serial = itertools.count()
-
-
-class Pricing(NamedTuple):
-    """A global search of every stratum at some prices, and the Lagrangian bound that it gave."""
-
-    prices: Floats
-    search: BoxSearch
-    bound: float
-
-
-@dataclass(order=True)
-class PriceNode:
-    """The ranges of each stratum's factors, a bound on them, and prices to start from.
-
-    Attributes
-    ----------
-    thorough
-        Whether it is bounded even if it will be split.
-    narrowed
-        The gap of the last node on the way to it whose boxes were narrowed by prices.
-    pricing
-        Its last global search.
-    resume
-        Goes on with that search, if the end of a turn cut it short.
-    """
-
-    bound: float
-    boxes: Floats = field(compare=False)
-    prices: Floats = field(compare=False)
-    proof: ProofNode = field(compare=False)
-    thorough: bool = field(compare=False, default=True)
-    narrowed: float = field(compare=False, default=np.inf)
-    pricing: Pricing | None = field(compare=False, default=None)
-    resume: Callable[[Run], float] | None = field(compare=False, default=None)
-    serial: int = field(default_factory=lambda: next(_serial))
+_STEP_WORK = 700_000  # the Python around the master and the descents
+_CHEAP_SEARCH = 3 * _STEP_WORK  # narrow strata are priced exactly, which saves more than this
+_DESCENTS_A_SEARCH = 2  # so are many small ones, where a search costs only a few descents
 
 
 class NodeGoal(NamedTuple):
     """What a node's bound should reach, and the smallest error that matters.
 
-    ``cutoff`` may first look for a better incumbent in a mixture. A node that falls short of it by
-    less than ``near`` is bounded thoroughly.
+    ``improve`` looks for a better incumbent in a mixture, which lowers the ``cutoff``.
     """
 
-    cutoff: Callable[[Mixture | None], float]
+    cutoff: Callable[[], float]
     least: float
-    near: float
+    improve: Callable[[Bundle, Mixture], None]
 
-    def error(self, distance: float) -> float:
-        return max(_PRECISION * distance, self.least)
+    def error(self, value: float) -> float:
+        """The error allowed in a Lagrangian of about this value."""
+        return max(_PRECISION * (self.cutoff() - value), self.least)
 
 
 class ColumnGeneration:
-    """A proximal bundle method on the prices, whose cuts are repairs of the strata.
+    """A proximal bundle method on one node's prices, whose cuts are repairs of the strata.
 
-    Local descent from the known repairs does most of the pricing. A global search of the strata
-    checks the centre once that has converged, and stops early if it finds cheaper repairs.
-    Only a global search gives a bound, and that bound does not rest on the master.
+    Local descent supplies the repairs. A global search runs to prove the cutoff, or if it is cheap.
+    Each method that may take long is a generator, which pauses between short steps.
 
     Attributes
     ----------
-    work, nodes, bounded
-        The work so far, the nodes of the strata's searches, and those of branch and price.
-    recorded
-        The lines of all tapes that were kept for a proof.
+    mixture
+        The last one, once the prices have converged, unless the node closed or the master failed.
     """
 
-    def __init__(self, strata: PricedStrata) -> None:
-        self.strata, self.master = strata, Master(strata)
-        self.work = self.nodes = self.bounded = self.recorded = self._descent_work = self._begun = 0
-        self._search_work, self._proved = np.inf, np.zeros(0)
-        self._bound_due = _ROOT_PATIENCE * _LEAST_SEARCH_WORK
+    def __init__(
+        self, node: PriceNode, goal: NodeGoal, pricing: GlobalPricing, local: LocalSearch
+    ) -> None:
+        self._node, self._goal, self._pricing, self._local = node, goal, pricing, local
+        self.bundle = Bundle(pricing.strata, node.boxes)
+        self.mixture: Mixture | None = None
+        self._master, self._solves = master(self.bundle), 0
+        self._descents_before, self._usual_descents = local.work, 0
 
-    def bound(self, node: PriceNode, goal: NodeGoal, run: Run) -> Mixture | None:
-        """Raise the node's bound until it passes the cutoff or is seen to stay below it.
+    @property
+    def work(self) -> int:
+        """That of the master. The searches count their own."""
+        return self._master.work + self._solves * _STEP_WORK
 
-        Returns the last mixture; None if the run ended or the master failed.
-        """
-        aim, radius, stiffness = goal.cutoff(None), _FIRST_RADIUS, _FIRST_STIFFNESS
-        self.master.restrict(node.boxes, node.prices)
-        self._proved, self._begun, self.bounded = node.prices, self.work, self.bounded + 1
-        if resume := node.resume:
-            node.resume = None
-            resume(run)
-        if self.master.least(node.prices).max() >= UNSERVED:
-            self._search(node, node.prices, 0.02 * aim, lambda fall: fall > 0, run)
-        while node.bound < aim and (step := self._solve(node, radius, stiffness, run)):
-            here, there = self._model(node.prices), self._model(step.prices)
-            wanted = max(goal.error(aim - there) / 2, _MARGIN_LEFT * (here - aim))
+    def converge(self) -> Iterator[None]:
+        """Improve the prices until the node's bound passes the cutoff or is seen to stay below."""
+        yield from self._begin()
+        self.mixture = mixture = yield from self._steps()
+        node, bundle = self._node, self.bundle
+        self._centre(node.prices)
+        cheap = bundle.cheapest(node.prices, bundle.strata.cells.shape[1])
+        kept = np.union1d(cheap, bundle.far_apart(node.prices, _FAR_APART_KEPT, _FAR.among))
+        kept = kept if mixture is None else np.union1d(kept, mixture.used)
+        node.known = bundle.points.take(kept[kept >= 0])
+
+    def _begin(self) -> Iterator[None]:
+        """Find a repair in its box for each stratum that has one."""
+        node, strata, goal = self._node, self.bundle.strata, self._goal
+        inside, starts = self.bundle.holds(node.known), Bundle(strata, node.boxes)
+        self.bundle.add(node.known.take(inside))
+        starts.add(
+            node.known.take(~inside) if len(inside) else self._local.margins(strata.constants)
+        )
+        effort = _INTO_THE_BOX if len(inside) else _FROM_MARGINS
+        self._descend(node.prices, goal.error(node.estimate), effort, starts)
+        if self.bundle.least(node.prices).max() >= UNSERVED:
+            yield from self._search(node.prices, 0.02 * goal.cutoff(), hasty=True)
+
+    def _steps(self) -> Generator[None, None, Mixture | None]:
+        node, goal, model = self._node, self._goal, self.bundle.model
+        stiffness, radius = _FIRST_STIFFNESS, _FIRST_RADIUS
+        while node.bound < (aim := goal.cutoff()):
+            if not (step := (yield from self._solve(Pull(stiffness, radius)))):
+                return None
+            here, there = model(node.prices), model(step.prices)
+            wanted = max(goal.error(there) / 2, _MARGIN_LEFT * (here - aim))
             if there - here > wanted and here < _AMPLE * aim:
-                stiffness *= self._try(node, step.prices, 0.1 * (there - here), run)
-                if node.thorough and self.work > self._bound_due:
-                    self._search(
-                        node, node.prices, max(2 * wanted, (there - here) / 2), lambda _: False, run
-                    )
-                    aim = goal.cutoff(step)
+                stiffness *= yield from self._try(step.prices, there - here)
                 continue
             if here < aim + goal.least:
-                if not (step := self._solve(node, radius, 0.0, run)):
+                # An imbalance is worth pricing out where no incumbent is near, or nothing splits.
+                doubted = aim > 2 * step.cost or choose_split(self.bundle, step) is None
+                slacker = Pull(0.0 if doubted else _TO_LOOK_FURTHER * stiffness, radius)
+                if not (step := (yield from self._solve(slacker))):
                     return None
-                aim = goal.cutoff(step) if step.cost < aim else aim
-                trust = 1.0 if step.balanced else _TRUST_IF_UNBALANCED
-                rises = step.cost - here > trust * goal.error(aim - step.cost)
-                if (rises or self._may_be_empty(step, aim)) and radius < _WIDEST_RADIUS:
+                if step.cost - here <= goal.error(step.cost):
+                    goal.improve(self.bundle, step)
+                rises = step.cost - here > goal.error(step.cost) or (doubted and not step.balanced)
+                if rises and radius < _WIDEST_RADIUS:
                     stiffness, radius = stiffness / 4, radius * (2 if stiffness < 1e-2 else 1)
                     continue
-            if self._confirm(node, goal, here - aim, step.cost - aim, run) and not run.over:
+            if (yield from self._confirm()):
                 return step
             stiffness = max(stiffness, _STIFFNESS_AFTER_A_FALL)
         return None
 
-    def _is_stale(self, inherited: float, own: float, goal: NodeGoal) -> bool:
-        """Whether a node's own gap is so far below the one that it inherited as to need proving."""
-        if self.work < _LONG_RUN:
-            return inherited > max(_STALENESS * own, _NOTICEABLE * goal.least)
-        cheap = self._search_work < self.work - self._begun
-        gain = min(own, _LARGE_GAIN * goal.cutoff(None)) + _SLIGHT * goal.least
-        return cheap or inherited - own > gain
+    def _centre(self, prices: Floats) -> None:
+        node = self._node
+        node.prices, node.least = prices, self.bundle.least(prices)
+        node.estimate = self.bundle.model(prices)
 
-    def _may_be_empty(self, mixture: Mixture, aim: float) -> bool:
-        """Whether an imbalance is worth pricing out: no incumbent is near, or nothing splits."""
-        hopeless = aim > 2 * mixture.cost or choose_split(self.master, mixture) is None
-        return hopeless and not mixture.balanced
+    def _solve(self, pull: Pull) -> Generator[None, None, Mixture | None]:
+        """The master around the centre. If the turn ends first, the next one tries again."""
+        node = self._node
+        while True:
+            self._centre(node.prices)
+            yield
+            error, run = _FOR_THE_MASTER * self._goal.error(node.estimate), self._pricing.turn()
+            mixture = self._master.solve(node.prices, pull, error, run)
+            self._solves += 1
+            if mixture or not run.over:
+                return mixture
 
-    def _solve(self, node: PriceNode, radius: float, stiffness: float, run: Run) -> Mixture | None:
-        """The master around the centre, which goes back if the last proved prices are better."""
-        self.work += _LP_WORK
-        if stiffness:
-            node.prices = max(node.prices, self._proved, key=self._model)
-        return self.master.solve(node.prices, radius, stiffness, run)
-
-    def _model(self, prices: Floats) -> float:
-        """The Lagrangian as the known repairs show it: never below the true one."""
-        return self.master.lagrangian(prices, self.master.least(prices))
-
-    def _try(self, node: PriceNode, prices: Floats, error: float, run: Run) -> float:
+    def _try(self, prices: Floats, promise: float) -> Generator[None, None, float]:
         """Price the strata, and move the centre if a tenth of the promised rise is real.
 
         Returns the factor on the stiffness, as usual after a serious or a null step.
         """
-        promised = self._model(prices)
-        if self._search_work < max(_DESCENTS_A_SEARCH * self._descent_work, _CHEAP_SEARCH):
-            self._search(node, prices, error, lambda _: False, run)
+        promised, before = self.bundle.model(prices), self._local.work
+        if self._search_is_cheap:
+            yield from self._search(prices, 0.1 * promise)
         else:
-            self._descend(node, prices, error, run)
-        here = self._model(node.prices)
-        rise, promised = self._model(prices) - here, promised - here
-        if rise < 0.1 * promised:
-            return 1.3
-        node.prices = prices
-        return 0.5 if rise > 0.5 * promised else 1.0
+            self._descend(prices, promise, _AT_EACH_STEP)
+            self._usual_descents = self._local.work - before
+        here = self.bundle.model(self._node.prices)
+        rise, promise = self.bundle.model(prices) - here, promised - here
+        if rise < 0.1 * promise:
+            return _AFTER_A_NULL_STEP
+        self._centre(prices)
+        return _AFTER_A_GOOD_STEP if rise > 0.5 * promise else 1.0
 
-    def _confirm(
-        self, node: PriceNode, goal: NodeGoal, margin: float, most: float, run: Run
-    ) -> bool:
-        """Whether a global search finds the model right at the centre.
+    @property
+    def _search_is_cheap(self) -> bool:
+        return self._pricing.typical < max(_DESCENTS_A_SEARCH * self._usual_descents, _CHEAP_SEARCH)
 
-        The model exceeds the cutoff by ``margin`` there, and nowhere by more than ``most``.
-        """
-        if margin > 0.1 * goal.least:
-            return self._search(node, node.prices, 0.9 * margin, lambda fall: fall > 0, run) <= 0
-        error, stale = goal.error(-most), goal.cutoff(None) - node.bound
-        node.thorough |= most >= -_SURELY_NEAR * goal.near or self._is_stale(stale, -most, goal)
-        fall = self._search(
-            node, node.prices, error / 2, lambda fall: fall > error or not node.thorough, run
-        )
-        return fall <= error
+    def _confirm(self) -> Generator[None, None, bool]:
+        """Whether the model is right at the centre. Past the cutoff, only a proof will do."""
+        goal, prices, typical = self._goal, self._node.prices, self._pricing.typical
+        claimed, held = self.bundle.model(prices), self._local.work
+        closes = claimed - goal.cutoff() > 0.1 * goal.least
+        room = claimed - goal.cutoff() if closes else goal.error(claimed)
+        if not closes and typical < self.work + held - self._descents_before:
+            yield from self._search(prices, _FOR_A_SEARCH * room)
+            return claimed - self.bundle.model(prices) <= room
+        for _ in range(0 if self._search_is_cheap else _MOST_CHECKS):
+            for effort in (_NEAR, _FAR):
+                self._descend(prices, room, effort)
+                yield
+            if claimed - self.bundle.model(prices) > _FOR_A_FALL * room:
+                return False
+            if not (closes and self._local.work - held < _SHARE_FOR_CHECKS * typical < np.inf):
+                break
+        margin = self.bundle.model(prices) - goal.cutoff()
+        return not (closes and (yield from self._search(prices, 0.9 * margin, hasty=True)))
 
     def _search(
-        self,
-        node: PriceNode,
-        prices: Floats,
-        error: float,
-        is_enough: Callable[[float], bool],
-        run: Run,
-    ) -> float:
-        """Search every stratum's whole box, and bound the node; return how far the model falls.
+        self, prices: Floats, error: float, hasty: bool = False
+    ) -> Generator[None, None, bool]:
+        """Add what a global search finds; say if there was any."""
+        least = self.bundle.least(prices)
+        found = yield from self._pricing.search(self._node, prices, least, error, hasty)
+        self.bundle.add(found)
+        return bool(len(found.owners))
 
-        The search ends early once that fall ``is_enough`` of an answer.
-        """
-        master, owners = self.master, np.arange(len(self.master.mass))
-        least, slack = master.least(prices), np.full(len(owners), error / master.mass.sum())
-        search = BoxSearch(
-            self.strata.programs(node.boxes, prices, owners), least - 0.8 * slack, 0.0, slack / 5
+    def _descend(
+        self, prices: Floats, error: float, effort: _Effort, others: Bundle | None = None
+    ) -> None:
+        """Add the repairs that descent finds from those of the bundle, or from ``others``."""
+        bundle, source = self.bundle, self.bundle if others is None else others
+        chosen = source.far_apart(prices, len(effort.shakes), effort.among)
+        shakes = np.broadcast_to(np.array(effort.shakes, dtype=float), chosen.shape)
+        repeated = np.tril(chosen[:, :, None] == chosen[:, None], -1).any(axis=2)
+        used, least = (chosen >= 0) & (~repeated | (shakes > 0)), bundle.least(prices)
+        found, costs = self._local.descend(
+            bundle.strata.programs(bundle.boxes, prices),
+            least,
+            source.points.take(chosen[used]),
+            shakes[used],
+            Limits(effort.steps, _FOR_A_DESCENT * error / len(chosen)),
+            self._pricing.turn(),
         )
-        return self._pursue(node, prices, search, least, is_enough, run)
-
-    def _pursue(
-        self,
-        node: PriceNode,
-        prices: Floats,
-        search: BoxSearch,
-        least: Floats,
-        is_enough: Callable[[float], bool],
-        run: Run,
-    ) -> float:
-        """The steps of `_search`. If the run ends first, the node's next turn takes them up."""
-        master, due = self.master, node.thorough and self.work > self._bound_due
-        search.visit_all(run)
-        while True:
-            saved = (least - search.best) * search.found
-            search.loosen(_PRECISION * saved * (least < UNSERVED))
-            late = not due and search.work > _GRACE * self._descent_work
-            if search.done or run.over or (late and is_enough(float(master.mass @ saved))):
-                break
-            search.advance(run)
-        if run.over and not search.done:
-            node.resume = partial(self._pursue, node, prices, search, least, is_enough)
-        else:
-            self._collect(search, np.arange(len(least)))
-        if search.done:
-            self._search_work = search.work
-            self._bound_due = self.work + _ROOT_PATIENCE * max(search.work, _LEAST_SEARCH_WORK)
-        node.pricing = Pricing(prices, search, master.lagrangian(prices, search.bounds))
-        if node.pricing.bound > node.bound:
-            node.bound, self._proved = node.pricing.bound, prices
-            if run.proof:
-                self.recorded += search.transcript.lines
-                kept = [step for step in node.proof.steps if not isinstance(step, Prices)]
-                node.proof.steps = [*kept, self.strata.proof(prices, search.transcript)]
-        return float(master.mass @ saved)
-
-    def _descend(self, node: PriceNode, prices: Floats, error: float, run: Run) -> None:
-        """Add the repairs that descent finds from the cheapest known ones."""
-        master, template, least = self.master, self.strata.template, self.master.least(prices)
-        if not len(starts := self._starts(master.priced(prices), least)):
-            return
-        owners, factors = master.known.owners[starts], master.known.factors[starts]
-        programs = self.strata.programs(node.boxes, prices, owners)
-        scales = factors[:, template.program.scales[template.factors] - template.factors.start]
-        # A box's relaxation errs by about its radius squared, which must not hide the gain.
-        radius = np.clip(2 * np.sqrt(error / master.mass.sum()), _REACH / 5, _REACH)
-        reach, ranges = radius * np.maximum(scales, _REACH), node.boxes[owners]
-        near = np.stack([factors - reach, factors + reach], axis=1)
-        slack = np.full(len(owners), error / master.mass.sum() + 1e-9)
-        search = BoxSearch(
-            programs, least[owners] - 1e-10, 0.0, slack, near.clip(ranges[:, :1], ranges[:, 1:])
-        )
-        search.visit_all(run)
-        self._descent_work = search.work
-        self._collect(search, owners)
-
-    def _starts(self, costs: Floats, least: Floats) -> Ints:
-        """Each stratum's cheapest known repair, and the next that are cheap and far from those."""
-        owners, a, chosen = (
-            self.master.known.owners,
-            self.master.known.factors[:, : self.strata.levels],
-            [],
-        )
-        left = np.flatnonzero(costs <= least[owners] + _NEARLY_CHEAPEST)
-        left = left[np.argsort(costs[left], kind="stable")]
-        for _ in range(_STARTS):
-            _, first, owner = np.unique(owners[left], return_index=True, return_inverse=True)
-            chosen.append(left[first])
-            left = left[np.abs(a[left] - a[chosen[-1][owner]]).max(axis=1) > 2 * _REACH]
-        return np.concatenate(chosen)
-
-    def _collect(self, search: BoxSearch, owners: Ints) -> None:
-        self.work, self.nodes = self.work + search.work, self.nodes + search.nodes
-        self.master.add(owners[search.found], search.points[search.found])
+        # A dearer local minimum is kept too, as a start at later prices.
+        ceilings = least[found.owners] - 1e-10 if effort is _AT_EACH_STEP else np.inf
+        bundle.add(found.take(costs < ceilings))

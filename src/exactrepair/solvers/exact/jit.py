@@ -109,6 +109,11 @@ def _compilation(first_call: Callable[[], object]) -> Future[object]:
     return future
 
 
+def was_compiled(function: Any) -> bool:
+    """Whether this process had to compile a `compiled` function, and did not load it."""
+    return hasattr(function, "stats") and bool(function.stats.cache_misses)
+
+
 def is_compiling(function: Any) -> bool:
     """Whether a `compiled` function was looked for on disk in vain, and is not ready yet."""
     return bool(function.stats.cache_misses) and not function.signatures

@@ -10,13 +10,14 @@ from exactrepair.proofs.records import Tree, Variables
 from exactrepair.solvers.exact.parts import Subproblems
 from exactrepair.solvers.exact.program import (
     Losses,
+    Programs,
     Template,
     fits,
     narrow_first,
     ordered_sides,
     template,
 )
-from exactrepair.solvers.exact.search import BoxSearch, Programs
+from exactrepair.solvers.exact.search import BoxSearch
 from exactrepair.transport.flow import RuleRows
 from exactrepair.transport.network import dense_network, network
 from exactrepair.transport.paths import follow
@@ -52,21 +53,11 @@ class JointSearch:
         self._fix_masses(domains)
         self._scale = scale = costs.max() or 1.0
         self._unit = scale * parts.mass
-        self._programs = Programs(shape, shape.constants(self._p), costs / scale, domains)
-        self._gap, self._recorded = gap, np.full(len(parts), np.inf)
-        self.search = self._search(domains)
-
-    def restart(self, boxes: Floats) -> None:
-        """Begin a new search, with the first few factors held to these ranges."""
-        domains = self._programs.domains.copy()
-        own = domains[:, :, self.shape.factors][:, :, : boxes.shape[-1]]
-        own[:] = boxes[..., : own.shape[-1]].clip(own[:, :1], own[:, 1:])
-        self.search = self._search(domains)
-
-    def _search(self, domains: Floats) -> BoxSearch:
-        ceilings = self.parts.ceilings(self._gap) / self._unit
-        slack = np.full(len(ceilings), _LEAST_SLACK)
-        return BoxSearch(self._programs._replace(domains=domains), ceilings, self._gap, slack)
+        ceilings, slack = parts.ceilings(gap) / self._unit, np.full(len(parts), _LEAST_SLACK)
+        programs = Programs(shape, shape.constants(self._p), costs / scale, domains)
+        self.search = BoxSearch(programs, ceilings, gap, slack)
+        self._recorded = np.full(len(parts), np.inf)
+        parts.state.records.append(self.trees)
 
     def _template(self, grid: Grid, dense: Floats | None) -> Template:
         losses, rules = Losses(), None
@@ -109,16 +100,12 @@ class JointSearch:
         if not search.done:
             search.advance(run)
         self.parts.state.nodes += search.nodes - before
-
-    def prove(self) -> None:
-        """Enter the bounds of a search that was not restarted."""
-        search = self.search
         self.parts.prove(self.bounds)
         self.parts.prove(np.minimum(search.root_bounds, search.bounds) * self._unit, root=True)
 
-    def trees(self, search: BoxSearch | None = None) -> list[Tree]:
-        """The proof of each subproblem's bound, in the present search or in an earlier one."""
-        roots = (search or self.search).transcript.roots(self._scale, np.zeros(len(self.parts)))
+    def trees(self) -> list[Tree]:
+        """The proof of each subproblem's bound."""
+        roots = self.search.transcript.roots(self._scale, np.zeros(len(self.parts)))
         layouts = tuple(self._layouts)
         return [
             Tree(Variables(self.parts.grid(slice(k, k + 1)), layouts, self.parts.mass[k]), root)

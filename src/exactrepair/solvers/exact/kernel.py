@@ -10,7 +10,7 @@ import numpy as np
 
 from exactrepair.core.arrays import Floats, Ints
 from exactrepair.core.run import Run
-from exactrepair.solvers.exact import jit
+from exactrepair.solvers.exact import jit, local, mixing
 from exactrepair.solvers.exact.simplex import BASIC, COST, KIND, BilinearProgram, Row, Sparse
 from exactrepair.solvers.exact.tape import HALTED, LINE, NODES, TAPED, WORK, Scratch
 from exactrepair.solvers.exact.tree import SPARE_LEVELS, Stack, Tasks, TreeSettings, explore
@@ -31,7 +31,6 @@ class Explored(NamedTuple):
     best: Floats
     points: Floats
     bounds: Floats
-    hulls: Floats
     left: tuple[Ints, Floats, Floats]
     work: int
     nodes: int
@@ -55,10 +54,8 @@ def run_tasks(
     points, bounds = np.empty((count, size)), np.stack([tasks.bounds, tasks.bounds], axis=1)
     if time.time() > deadline:
         bounds[:, 0], untouched = np.inf, (np.arange(count), tasks.bounds, tasks.boxes)
-        return Explored(
-            tasks.best, points, bounds, tasks.hulls, untouched, 0, 0, np.zeros((0, LINE))
-        )
-    depth = SPARE_LEVELS + (min(_DEPTH, max(4, _STACK_ENTRIES // rank**2)) if settings.work else 2)
+        return Explored(tasks.best, points, bounds, untouched, 0, 0, np.zeros((0, LINE)))
+    depth = SPARE_LEVELS + min(_DEPTH, max(4, _STACK_ENTRIES // rank**2))
     tasks = _own_copy(tasks)._replace(points=points, bounds=bounds)
     stack = Stack(
         _aligned(depth, rank),
@@ -73,9 +70,7 @@ def run_tasks(
         left = explore(_own_copy(program), tasks, settings, stack, scratch, (owners, lowest, boxes))
     rest, counts = (owners[:left], lowest[:left], boxes[:left]), scratch.counts.tolist()
     tape = scratch.tape[: counts[TAPED]].copy()
-    return Explored(
-        tasks.best, points, bounds, tasks.hulls, rest, counts[WORK], counts[NODES], tape
-    )
+    return Explored(tasks.best, points, bounds, rest, counts[WORK], counts[NODES], tape)
 
 
 def _aligned(depth: int, rank: int) -> Floats:
@@ -130,6 +125,11 @@ def compiled_within(run: Run, seconds: float) -> bool:
     return jit.compiled_within(explore, _search_nothing, run, seconds)
 
 
+def pricing_compiled_within(run: Run, seconds: float) -> bool:
+    """The same for the code that only branch and price needs, which is loaded when it begins."""
+    return jit.compiled_within(local.descend_each, _price_nothing, run, seconds)
+
+
 def _search_nothing() -> None:
     codes, none = np.zeros(1, dtype=np.uint32), np.zeros(0)
     matrix, table = Sparse(codes, codes, none), np.zeros((1, 5), dtype=np.int64)
@@ -137,5 +137,12 @@ def _search_nothing() -> None:
         matrix, matrix, table, table, table[0], table[0], table[0], *np.zeros((2, 1))
     )
     rows, boxes = np.zeros((0, 1)), np.zeros((0, 2, 1))
-    tasks = Tasks(rows, rows, boxes, boxes, none, none, none, boxes, rows)
+    tasks = Tasks(rows, rows, boxes, boxes, none, none, none, rows)
     run_tasks(program, 1, tasks, TreeSettings(0.0, 0, False, 0.0, 0.0), np.inf)
+    if jit.was_compiled(explore):  # So no later run has to wait for a compilation.
+        _price_nothing()
+
+
+def _price_nothing() -> None:
+    local.first_call()
+    mixing.first_call()

@@ -1,130 +1,93 @@
 """Branch and price, for one subproblem whose strata exchange mass, or share rules or factors.
 
-At the master's optimum only a few strata mix several repairs, so only those are ever split.
+At the master's optimum only a few strata mix several repairs, so only those are ever split. The
+tree grows on estimates, which take far less work than proofs. A node is proved when that closes it.
+The open ones are proved together, now and then, in a *sweep*.
 """
 
-import heapq
+import time
+from collections.abc import Generator, Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from exactrepair.core.arrays import Floats, Ints, sum_by
 from exactrepair.core.run import Run
 from exactrepair.proofs.records import ProofNode, Score, Tree
-from exactrepair.solvers.descent import descend
 from exactrepair.solvers.exact.branching import Split, choose_split
-from exactrepair.solvers.exact.columns import ColumnGeneration, NodeGoal, PriceNode
+from exactrepair.solvers.exact.bundle import UNSERVED, Bundle
+from exactrepair.solvers.exact.columns import ColumnGeneration, NodeGoal
 from exactrepair.solvers.exact.division import Division
-from exactrepair.solvers.exact.handover import Handover, Verdict
+from exactrepair.solvers.exact.kernel import pricing_compiled_within
+from exactrepair.solvers.exact.local import LocalSearch
 from exactrepair.solvers.exact.master import Mixture
 from exactrepair.solvers.exact.parts import Subproblems
+from exactrepair.solvers.exact.pricing import GlobalPricing, PriceNode
+from exactrepair.solvers.exact.program import Points
+from exactrepair.solvers.exact.rounding import Rounding
 from exactrepair.solvers.exact.strata import split_strata
-from exactrepair.transport.factored import Factored
-from exactrepair.transport.finish import CheapestFlow, Flow, flow_plan
-from exactrepair.transport.network import network
 
-# Past these sizes, one LP over all cells, or a descent's dozens, take seconds.
-_MOST_CELLS_TO_COMPLETE = 30_000
-_MOST_CELLS_TO_DESCEND = 3_000
-_MOST_CELLS_TO_COMPLETE_TWICE = 600  # in more, a completion takes longer than a round of pricing
-_MOST_RECORDED = 75_000_000  # lines: 3 GB; at up to 25 bytes of text each, they fit a proof
 _WORK_BEFORE_DESCENT = 150_000_000  # about what a descent takes on a few hundred cells
+_WORK_A_CALL = 30_000_000  # long beside the caller's own accounts
+
+# A sweep closes no node, and only serves a run that ends with a gap.
+_SWEEP_ERROR = 0.1  # of the estimated gap
+_SWEEP_GAIN, _LAST_SWEEP_GAIN = 1.5, 1.05  # the factor by which it must promise to cut the gap
+_SWEEP_SHARE = 0.2  # the most that it may take, beside the work since the last one ...
+_LONG_RUN = 200_000_000_000  # ... or else the share of this that has been worked
+_UNKNOWN_SEARCH = 400_000_000  # the work that a first search is taken to need
+_LAST_SWEEP = (0.5, 1.6)  # it begins when the time left is between these multiples of its own
 
 
 class PricedSearch:
-    """The open nodes of one subproblem. Only ``bound`` is in the problem's units of cost."""
+    """The open nodes of one subproblem. Only ``bound`` is in the problem's units of cost.
 
-    def __init__(self, part: Subproblems, division: Division, gap: float, run: Run) -> None:
-        self.part, self.gap, self._grid = part, gap, division.stated
-        self.bound = 0.0
-        self._model: Factored | None = None
-        self._prices: Floats | None = None
-        if self._grid.p.size <= _MOST_CELLS_TO_COMPLETE:
-            self._model = Factored(self._grid, network(self._grid), self._grid.layouts)
+    ``deadline`` is the end of the whole run, of which each call of `advance` gets a turn.
+    """
+
+    def __init__(
+        self, part: Subproblems, division: Division, gap: float, run: Run, deadline: float = np.inf
+    ) -> None:
+        self.part, self.gap, self.bound, self._turn = part, gap, 0.0, run
+        self._began, self._deadline = time.monotonic(), deadline
+        self._rounding = Rounding(part, division.stated)
         if part.costs[0] == np.inf:
-            self._complete(self._grid.p, run)
-        strata = split_strata(division, self._best, run.proof)
-        self._generator, self._unit = ColumnGeneration(strata), strata.cost_unit
-        self._handover = Handover(part, self._generator, gap)
-        self._handed: tuple[PriceNode, Split | None] | None = None
+            self._rounding.complete(division.stated.p, run)
+        self._strata = strata = split_strata(division, self._best, run.proof)
+        self._pricing = GlobalPricing(strata, lambda: self._turn)
+        self._local = LocalSearch(strata.template, strata.domains)
+        self._generation: ColumnGeneration | None = None
+        self._examined = self._earlier_work = self._swept_at = 0
         self._unsplit, self._descent_due = np.inf, _WORK_BEFORE_DESCENT
-        prices = np.full(strata.routes.ports, 0.5 * min(strata.routes.cheapest, 1.0))
-        prices = np.pad(prices, (0, strata.limits.shape[1]))
-        self._open = [
-            PriceNode(0.0, strata.domains[:, :, strata.template.factors], prices, ProofNode())
-        ]
-        if run.proof:
-            first = strata.template.factors.start
-            self._open[0].proof.steps += [
-                Score(int(strata.whole.a(z, like - first)), weights)
-                for z in range(len(strata.unit))
-                for like, weights in strata.template.scores
-            ]
-        self._proof = Tree(strata.whole, self._open[0].proof)
-        part.state.records.append(self._tree)
+        self._level: float | None = None
+        self._open, self._steps = [self._root(run)], self._search()
+        part.state.records.append(Tree(strata.whole, self._open[0].proof))
 
     @property
     def work(self) -> int:
-        return self._generator.work + self._handover.work
+        present = self._generation.work if self._generation else 0
+        return self._earlier_work + present + self._local.work + self._pricing.work
+
+    @property
+    def is_full(self) -> bool:
+        """Whether a longer search would take too much memory for its proof."""
+        return self._pricing.is_full
 
     @property
     def done(self) -> bool:
-        is_full = self._generator.recorded + self._handover.recorded > _MOST_RECORDED
-        return is_full or not (self._open or self._handed)
+        return self.is_full or not self._open
 
     def advance(self, run: Run) -> None:
-        """Go on with the node that was handed over, or else examine the lowest."""
-        if self._handed is None:
-            self._examine(heapq.heappop(self._open), run)
-        elif (verdict := self._handover.advance(run)) is not Verdict.BUSY:
-            (node, split), self._handed = self._handed, None
-            if verdict is Verdict.ENDED:
-                self._unsplit = min(self._unsplit, node.bound)
-            elif split is None:  # It is bounded again, and now more exactly.
-                heapq.heappush(self._open, node)
-            else:
-                self._branch(node, split)
-        self._prove(self._handed[0] if self._handed else None)
-
-    def _tree(self) -> Tree:
-        self._handover.graft()
-        return self._proof
-
-    def _examine(self, node: PriceNode, run: Run) -> None:
-        """Bound a node, look for a repair in it, and split it."""
-        mixture, split = None, None
-        if node.bound < self._cutoff:
-            mixture = self._bound(node, run)
-        before = self._best
-        if mixture is not None and node.bound < self._cutoff:
-            split = choose_split(self._generator.master, mixture, self._prices)
-            needy = self.part.costs[0] == np.inf and self._generator.bounded.bit_count() == 1
-            if split is None or self.work >= self._descent_due or needy:
-                self._descent_due = 3 * self.work + _WORK_BEFORE_DESCENT
-                self._descend(mixture, run)
-            if mixture.cost >= self._cutoff and self._best < before:
-                split = None
-        if node.bound < self._cutoff:
-            self._open_again(node, split, self._best < before, run)
-
-    def _bound(self, node: PriceNode, run: Run) -> Mixture | None:
-        def cutoff(mixture: Mixture | None) -> float:
-            if mixture is not None:
-                self._round(mixture, run)
-                self._prove(node)
-            return self._cutoff
-
-        before, (error, near) = self._generator.nodes, self._handover.goal(node, self._cutoff)
-        least = max(0.1 * self.gap * self._best / self._unit, error)
-        mixture = self._generator.bound(node, NodeGoal(cutoff, least, near), run)
-        self.part.state.nodes += self._generator.nodes - before
-        return mixture
-
-    def _prove(self, busy: PriceNode | None) -> None:
-        """Enter the least bound of all nodes. The ``busy`` one is not on the heap."""
-        bounds = [node.bound for node in (busy, *self._open[:1]) if node is not None]
-        lowest = min(self._cutoff, self._unsplit, *bounds)
-        self.bound = lowest * self._unit
-        self.part.prove(np.array([self.bound]), root=self._generator.bounded <= 1)
+        """Work for a short while."""
+        if not pricing_compiled_within(run, np.inf):
+            return
+        self._turn, until, nodes = run, self.work + _WORK_A_CALL, self._pricing.nodes
+        for _ in self._steps:
+            if run.over or self.work > until:
+                break
+        self.part.state.nodes += self._pricing.nodes - nodes
+        lowest = min(self._cutoff, self._unsplit, *(node.bound for node in self._open))
+        self.bound = lowest * self._strata.cost_unit
+        self.part.prove(np.array([self.bound]), root=self._examined <= 1)
 
     @property
     def _best(self) -> float:
@@ -132,64 +95,127 @@ class PricedSearch:
 
     @property
     def _cutoff(self) -> float:
-        return self._best * (1 - self.gap) / self._unit
+        return self._best * (1 - self.gap) / self._strata.cost_unit
 
-    def _table(self, used: Ints, weights: Floats) -> Floats:
-        """The Q of a mixture of known repairs, over the flat cells."""
-        known, strata = self._generator.master.known, self._generator.strata
-        owners = known.owners[used]
-        q = np.maximum(known.q[used], 0.0) * (weights * strata.unit[owners])[:, None]
-        return sum_by(strata.cells[owners].ravel(), q.ravel(), strata.cells.size)
+    def _root(self, run: Run) -> PriceNode:
+        strata, proof = self._strata, ProofNode()
+        prices = np.full(strata.routes.ports, 0.5 * min(strata.routes.cheapest, 1.0))
+        prices, factors = np.pad(prices, (0, strata.limits.shape[1])), strata.template.factors
+        if run.proof:
+            proof.steps += [
+                Score(int(strata.whole.a(z, like - factors.start)), weights)
+                for z in range(len(strata.unit))
+                for like, weights in strata.template.scores
+            ]
+        unknown, nothing = (
+            np.full(len(strata.unit), UNSERVED),
+            Points(np.arange(0), strata.costs[:0]),
+        )
+        return PriceNode(strata.domains[:, :, factors], prices, unknown, 0.0, nothing, 0.0, proof)
 
-    def _round(self, mixture: Mixture, run: Run) -> None:
-        """Complete each stratum's heaviest repair, and its mean one, which may keep the rules."""
-        known, (used, weights) = self._generator.master.known, mixture[1:3]
-        order = np.argsort(-weights * known.q[used].sum(axis=1))
-        heaviest = order[np.unique(known.owners[used[order]], return_index=True)[1]]
-        self._complete(self._table(used[heaviest], weights[heaviest]), run)
-        if self._grid.p.size <= _MOST_CELLS_TO_COMPLETE_TWICE or self._grid.coupled:
-            self._complete(self._table(used, weights), run)
+    def _search(self) -> Iterator[None]:
+        """Examine any node that has no split yet. Then go on with a sweep, or split the lowest."""
+        while self._open:
+            node = min(self._open, key=lambda one: (one.split is not None, one.estimate))
+            if node.split is None or node.estimate >= self._cutoff:
+                yield from self._examine(node)
+            elif behind := self._behind():
+                yield from self._prove(*behind)
+            else:
+                self._branch(node, node.split)
+            cutoff = self._cutoff
+            self._open = [one for one in self._open if one.bound < cutoff]
 
-    def _complete(self, q: Floats, run: Run) -> None:
-        """Offer the cheapest repair that has the factors a of ``q``, and keep its prices."""
-        if self._model is not None:
-            best = CheapestFlow(self._model)
-            point = best.complete(self._model.factor(q), run)
-            self._prices = None if point is None else point.prices
-            self._offer(best.flow())
+    def _examine(self, node: PriceNode) -> Iterator[None]:
+        """Find a node's prices and look for a repair in it. Then it is closed, or gets a split."""
+        least = 0.1 * self.gap * self._best / self._strata.cost_unit
+        goal = NodeGoal(lambda: self._cutoff, least, self._round)
+        self._earlier_work += self._generation.work if self._generation else 0
+        self._generation = generation = ColumnGeneration(node, goal, self._pricing, self._local)
+        self._examined += 1
+        for _ in generation.converge():
+            yield
+            # The root's prices may take long, and until it is proved there is no bound at all.
+            if self._examined == 1 and not self._pricing.is_busy and self._sweep_is_due():
+                generation.bundle.add((yield from self._prove(node, self._provable)))
+        if node.bound < self._cutoff:
+            yield from self._decide(node, generation.bundle, generation.mixture, least)
 
-    def _descend(self, mixture: Mixture, run: Run) -> None:
-        """Where a side is partly fixed, few factors admit a repair, and descent must find them."""
-        if self._grid.p.size <= _MOST_CELLS_TO_DESCEND:
-            self._offer(
-                descend(self._grid, self._table(mixture.used, mixture.weights), run.share(0.3))
-            )
+    def _round(self, bundle: Bundle, mixture: Mixture) -> None:
+        self._rounding.round(bundle, mixture, self._turn)
 
-    def _offer(self, flow: Flow | None) -> None:
-        if self._model and flow and flow.cost < self.part.costs[0]:
-            self.part.state.offer(flow_plan(self._grid, self._model.net, flow.arcs))
-
-    def _open_again(self, node: PriceNode, split: Split | None, cheaper: bool, run: Run) -> None:
-        """Hand a node over, or split it, or keep it whole to be bounded again, or give up on it."""
-        if self._handover.takes(node, self._cutoff):
-            self._handed = node, split
-        elif split is not None:
-            self._branch(node, split)
-        elif run.over or cheaper or not node.thorough:
-            node.thorough = True
-            heapq.heappush(self._open, node)
-        else:
-            self._unsplit = min(self._unsplit, node.bound)
+    def _decide(
+        self, node: PriceNode, bundle: Bundle, mixture: Mixture | None, least: float
+    ) -> Iterator[None]:
+        """Give a node a split, or leave it to be examined again, or give up on it."""
+        before, estimate = self._best, node.estimate
+        node.split = mixture and choose_split(bundle, mixture, self._rounding.prices)
+        needy = self.part.costs[0] == np.inf and self._examined.bit_count() == 1
+        if mixture and (node.split is None or self.work >= self._descent_due or needy):
+            self._descent_due = 3 * self.work + _WORK_BEFORE_DESCENT
+            self._rounding.descend(bundle, mixture, self._turn)
+        if self._best < before * (1 - 0.1 * self.gap):
+            node.split = None
+        elif node.split is None:
+            found = yield from self._prove(node, min(estimate - least, self._cutoff))
+            if not len(found.owners) or node.estimate > estimate - least:
+                self._unsplit = min(self._unsplit, node.bound)
+                self._open.remove(node)
+        elif estimate >= self._cutoff:  # It is too near the cutoff for a proof.
+            self._branch(node, node.split)
 
     def _branch(self, node: PriceNode, split: Split) -> None:
-        (stratum, factor, at), strata = split, self._generator.strata
+        (stratum, factor, at), strata = split, self._strata
         at = float(np.clip(at, *node.boxes[stratum, :, factor]))
         proofs = node.proof.split(
             int(strata.numbers[stratum, factor]), at * strata.factor_units[stratum, factor]
         )
         parts = split._replace(at=at).parts(node.boxes, strata.numbers)
+        self._open.remove(node)
         for boxes, proof in zip(parts, proofs, strict=True):
-            heapq.heappush(
-                self._open, PriceNode(node.bound, boxes, node.prices, proof, False, node.narrowed)
-            )
-        self._handover.most_open = max(self._handover.most_open, len(self._open))
+            self._open.append(replace(node, boxes=boxes, proof=proof, split=None))
+
+    @property
+    def _provable(self) -> float:
+        """A bound a little below the estimates of all open nodes."""
+        lowest, cutoff = min(node.estimate for node in self._open), self._cutoff
+        proved = min(node.bound for node in self._open)
+        return lowest - _SWEEP_ERROR * max(cutoff - lowest, _SWEEP_ERROR * (cutoff - proved))
+
+    def _behind(self) -> tuple[PriceNode, float] | None:
+        """The next node of a sweep, and the bound to prove for it. The root always gets one."""
+        if self._level is None and not (
+            len(self._open) == self._examined == 1 or self._sweep_is_due()
+        ):
+            return None
+        self._level = level = min(self._provable, np.inf if self._level is None else self._level)
+        node = min(self._open, key=lambda one: (one.bound, one.estimate))
+        if node.bound < level:
+            return node, level
+        self._level = None
+        return None
+
+    def _sweep_is_due(self) -> bool:
+        cutoff, level, now = self._cutoff, self._provable, time.monotonic()
+        bounds = np.array([node.bound for node in self._open])
+        gain = (cutoff - bounds.min()) / (cutoff - level) if level < cutoff else 0.0
+        each = self._pricing.typical if self._pricing.typical < np.inf else _UNKNOWN_SEARCH
+        work, share = each * (bounds < level).sum(), max(_SWEEP_SHARE, self.work / _LONG_RUN)
+        if gain > _SWEEP_GAIN and work < share * (self.work - self._swept_at):
+            return True
+        seconds = work / max(self.work, 1) * (now - self._began)
+        early, late = (multiple * seconds < self._deadline - now for multiple in _LAST_SWEEP)
+        return bool(gain > _LAST_SWEEP_GAIN and early and not late)
+
+    def _prove(self, node: PriceNode, level: float) -> Generator[None, None, Points]:
+        """Search a node's strata for this bound. Cheaper repairs mean that its prices need work."""
+        error = (node.estimate - level) * (1 - 1e-6)
+        found = yield from self._pricing.search(node, node.prices, node.least, error)
+        self._swept_at = self.work
+        if len(found.owners):
+            node.least, node.split, node.known = node.least.copy(), None, node.known.joined(found)
+            node.least[found.owners] = found.costs(self._strata.priced(node.prices))
+            node.estimate = self._strata.lagrangian(node.prices, node.least)
+        elif node.bound < level:  # The search has reached its precision.
+            node.estimate = node.bound
+        return found

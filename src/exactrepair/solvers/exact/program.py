@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exactrepair.core.arrays import Floats, Ints
+from exactrepair.core.arrays import Bools, Floats, Ints
 from exactrepair.core.grid import Grid, Layout
 from exactrepair.core.limits import MAX_TABLEAU_ENTRIES
 from exactrepair.solvers.exact.cumulative import Cumulative, cumulative
@@ -82,9 +82,42 @@ class Template:
     def factors(self) -> slice:
         return slice(int(self.program.strata[0, 0]), self.variables)
 
+    @property
+    def entries(self) -> Ints:
+        """The expression, the a and the b of each entry of the constraints' tables."""
+        products = self.program.products
+        plain = products[:, 1:3].max(axis=1) < self.variables - len(self.scores)
+        return products[plain & (products[:, 3] >= 0), :3]
+
     def constants(self, p: Floats) -> Floats:
         """The expressions' constants for tables ``p``, of shape (tables, cells)."""
         return p @ self.supply
+
+
+class Programs(NamedTuple):
+    """Programs of one template, one a row. ``domains`` has shape (programs, 2, expressions)."""
+
+    template: Template
+    constants: Floats
+    costs: Floats
+    domains: Floats
+
+
+class Points(NamedTuple):
+    """The values of the variables in some of a batch's programs, one a row."""
+
+    owners: Ints
+    values: Floats
+
+    def take(self, chosen: Bools | Ints | slice) -> "Points":
+        return Points(self.owners[chosen], self.values[chosen])
+
+    def joined(self, other: "Points") -> "Points":
+        return Points._make(map(np.concatenate, zip(self, other, strict=True)))
+
+    def costs(self, each: Floats) -> Floats:
+        """Their costs, from those of each program's variables."""
+        return np.asarray(np.einsum("ij,ij->i", each[self.owners], self.values))
 
 
 def fits(grid: Grid, cells: int, axes: Sequence[int], by_column: bool) -> bool:
@@ -319,8 +352,8 @@ class _Expressions:
         cost, supply = np.zeros(width), np.zeros((len(self.own), self.count))
         cost[: len(self.net.cost)], supply[:, width:] = self.net.cost, matrix[:, width:].T
         program = BilinearProgram(
-            _sparse(row, variable, value, self.count),
-            _sparse(variable, row, value, width),
+            sparse(row, variable, value, self.count),
+            sparse(variable, row, value, width),
             np.concatenate(self._products),
             strata,
             np.concatenate(self._equations),
@@ -332,7 +365,8 @@ class _Expressions:
         return program, supply, ranges
 
 
-def _sparse(line: Ints, place: Ints, value: Floats, lines: int) -> Sparse:
+def sparse(line: Ints, place: Ints, value: Floats, lines: int) -> Sparse:
+    """A matrix of so many lines, from its terms."""
     order = line.argsort(kind="stable")
     start = line[order].searchsorted(np.arange(lines + 1))
     return Sparse(start.astype(np.uint32), place[order].astype(np.uint32), value[order])

@@ -12,9 +12,9 @@ from exactrepair.transport.network import column_network
 # Each arc is a column of the master. Past these sizes its solves outweigh the pricing.
 _MOST_ARCS = 200_000
 _MOST_UNIFORM_CELLS = 1_500
-# An import for each source adds arcs as the square of the strata. On seeded ordered tables, that
-# paid with up to six; the limit on the cells keeps a stratum's program within the search's size.
-_MOST_STRATA_BY_SOURCE, _MOST_CELLS_BY_SOURCE = 6, 400
+# An import for each source adds arcs as the square of the strata. On real and seeded tables, that
+# paid with up to 16; the limit on the cells keeps a stratum's program within the search's size.
+_MOST_STRATA_BY_SOURCE, _MOST_CELLS_BY_SOURCE = 16, 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +62,11 @@ class Routes:
         return self._out_of(zero), self._into(zero)
 
     @property
+    def is_paired(self) -> bool:
+        """Whether every arc leads from an export to the import of the same port."""
+        return bool(((self.start < self.ports) & (self.end == self.ports + self.start)).all())
+
+    @property
     def cheapest(self) -> float:
         return float(self.distances[0].min(initial=np.inf))
 
@@ -90,7 +95,7 @@ class Routes:
         return least
 
 
-def routes(block: Grid, cells: Ints, by_column: bool, by_source: bool) -> Routes:
+def routes(block: Grid, cells: Ints, by_column: bool) -> Routes:
     """The routes of a subproblem, whose flat ``cells`` are laid out one stratum a row."""
     given = block.constraints[0].given
     moves = tuple(move if axis in given else None for axis, move in enumerate(block.moves))
@@ -99,14 +104,15 @@ def routes(block: Grid, cells: Ints, by_column: bool, by_source: bool) -> Routes
         return Routes(cells[:, :0], cells[0, :0], cells[0, :0], np.zeros(0))
     if not by_column:
         return _between_cells(block, cells)
-    if by_source and _sells_by_source(block, cells):
-        return _by_source(block, cells)
     uniform = all(move.is_uniform for move in real)
-    arcs = cells.size * sum(move.arcs_a_level for move in real)
     # Shared ports let a mixture trade with itself. Two strata gain much from ports of their own,
     # where more strata gain about as much as the further prices cost.
-    alike = len(real) == 1 and len(cells) > 2
-    if arcs > _MOST_ARCS or (uniform and (alike or cells.size > _MOST_UNIFORM_CELLS)):
+    alike = uniform and len(real) == 1 and len(cells) > 2
+    few = 1 < block.block_size // cells.shape[1] <= _MOST_STRATA_BY_SOURCE
+    if few and cells.size <= _MOST_CELLS_BY_SOURCE and (_has_distances(block) or not alike):
+        return _by_source(block, cells)
+    arcs = cells.size * sum(move.arcs_a_level for move in real)
+    if arcs > _MOST_ARCS or alike or (uniform and cells.size > _MOST_UNIFORM_CELLS):
         return _pooled(block, cells, min(move.cheapest for move in real))
     net = column_network(block.p.shape, moves)
     node = np.full(net.nodes, -1)
@@ -119,12 +125,10 @@ def routes(block: Grid, cells: Ints, by_column: bool, by_source: bool) -> Routes
     return Routes(cells, start, end, np.concatenate([net.cost[first], net.cost[reached]]))
 
 
-def _sells_by_source(block: Grid, cells: Ints) -> bool:
-    """Whether a few strata may gain by sorting the rows among them, as they do under distances."""
+def _has_distances(block: Grid) -> bool:
+    """Whether some moves within a stratum are long, so that it pays to sort rows among strata."""
     x, y, _ = block.constraints[0]
-    uneven = any(move and not move.is_uniform for move in map(block.moves.__getitem__, x + y))
-    few = 2 < block.block_size // cells.shape[1] <= _MOST_STRATA_BY_SOURCE
-    return uneven and few and cells.size <= _MOST_CELLS_BY_SOURCE and len(block.constraints) == 1
+    return any(move and not move.is_uniform for move in map(block.moves.__getitem__, x + y))
 
 
 def _by_source(block: Grid, cells: Ints) -> Routes:

@@ -48,7 +48,7 @@ _LONGEST_TURN = 0.1  # of the limit, by which a step of the search may keep a he
 _COMPILING = "The run ended before the global search was loaded or, after an install, compiled."
 _TOO_LARGE = "The table is too large for the global search, and the other bounds have ended."
 _AT_PRECISION = "The search has ended: what is left of the gap is more than it can resolve."
-_AT_SIZE = "The search has ended, at the most that it records for a proof or at its precision."
+_AT_SIZE = "The search has ended, at the most that it records for a proof."
 
 
 @dataclass(eq=False)
@@ -218,11 +218,12 @@ class Schedule:
         while usable and not compiled_within(self.run.share(0.5), seconds):
             yield seconds
             seconds = _SECONDS_BETWEEN_LOOKS
-        ended = _AT_SIZE if self.run.proof else _AT_PRECISION
-        self._note = _TOO_LARGE if len(usable) < len(unproved) else ended
+        self._note = _TOO_LARGE if len(usable) < len(unproved) else _AT_PRECISION
         gap = _GAP_MARGIN * self._gap
         batches = deque(
-            one for state in usable for one in in_batches(state, state.unproved(self._gap), gap)
+            one
+            for state in usable
+            for one in in_batches(state, state.unproved(self._gap), gap, self.run)
         )
         yield from self._search(batches)
 
@@ -237,6 +238,8 @@ class Schedule:
                 yield batch.seconds - before
             if more:
                 batches.append(batch)
+            elif batch.is_full:
+                self._note = _AT_SIZE
             if more and not self.run.over and np.isinf(batch.costs).any():
                 # One turn did not reach every block, so time is short: repair them all first.
                 approximate(batch.state, batch.state.unrepaired, self.run.share(0.3))

@@ -1,7 +1,6 @@
 """Best-first search over many programs of one shape, in short rounds of compiled work."""
 
 import time
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from exactrepair.core.run import Run
 from exactrepair.solvers.exact.certificate import Transcript
 from exactrepair.solvers.exact.kernel import Explored, run_tasks
 from exactrepair.solvers.exact.node import EXPRESSION_WORK, STEP_WORK
-from exactrepair.solvers.exact.program import Template
+from exactrepair.solvers.exact.program import Programs
 from exactrepair.solvers.exact.tree import Tasks, TreeSettings
 from exactrepair.solvers.parallel import run_all
 
@@ -27,17 +26,7 @@ _STEPS_A_VARIABLE = 20
 _TASKS_SO_FAR = 64
 _LOOSENESS = 1.2  # the violations left in all cells may cost this share of the way to the cutoff
 _WITH_SUMS = 4  # times as loose: most products of cumulative sums have no price
-_HULL_GROWTH = 0.01  # of the width, on each side
 _JITTER = 1e-3  # of the gap: what breaking ties may cost a bound
-
-
-class Programs(NamedTuple):
-    """Programs of one template, one a row. ``domains`` has shape (programs, 2, expressions)."""
-
-    template: Template
-    constants: Floats
-    costs: Floats
-    domains: Floats
 
 
 class BoxSearch:
@@ -49,34 +38,22 @@ class BoxSearch:
         Only repairs that cost less are looked for.
     gap, slack
         Each program is done when nothing can cost below ``best - gap · |best| - slack``.
-    near
-        Ranges of the factors. If given, there is no search, but one local descent from each.
 
     Attributes
     ----------
     work, task_work
         The work so far, and about that of the next box's turn.
-    hulls
-        Empty, but in a `HullSearch`.
     """
 
-    def __init__(
-        self,
-        programs: Programs,
-        ceilings: Floats,
-        gap: float,
-        slack: Floats,
-        near: Floats | None = None,
-    ) -> None:
-        self.programs, self.gap, self.slack, self._local = programs, gap, slack, near is not None
+    def __init__(self, programs: Programs, ceilings: Floats, gap: float, slack: Floats) -> None:
+        self.programs, self.gap, self.slack = programs, gap, slack
         template, count = programs.template, len(ceilings)
         self.best, self.points = ceilings.copy(), np.zeros_like(programs.constants)
         self.found = np.zeros(count, dtype=bool)
         self.work = self.nodes = 0
-        self.hulls = np.zeros((count, 2, 0))
         variables = programs.domains[:, :, : template.variables]
         self._owners, self._names = np.arange(count), np.arange(count)
-        self._boxes = variables[:, :, template.factors] if near is None else near
+        self._boxes = variables[:, :, template.factors]
         self._bounds = (programs.costs[:, None] * variables).min(axis=1).sum(axis=1)
         self.root_bounds, self.transcript = self._bounds.copy(), Transcript(template, self._bounds)
         self._settled, self._visits = np.full(count, np.inf), np.zeros(count, dtype=np.int64)
@@ -126,10 +103,6 @@ class BoxSearch:
         self.slack = np.maximum(self.slack, slack)
         self._drop_beaten()
 
-    def visit_all(self, run: Run) -> None:
-        while not (self.done or self._visits[self._owners].all() or run.over):
-            self.advance(run)
-
     def advance(self, run: Run) -> None:
         """Work for a short while on the lowest boxes of the programs that have had least."""
         per_chunk = max(1, min(_CHUNK_WORK // self.task_work, _MOST_TASKS_A_CHUNK))
@@ -139,7 +112,7 @@ class BoxSearch:
         if count > 1:  # A multiple of four keeps two or four threads evenly busy.
             count = min(len(chosen), -(-count // 4) * 4)
         chunks, template = [chosen[start::count] for start in range(count)], self.programs.template
-        shared = self._settings(chosen), time.time() + run.remaining, run.proof and not self._local
+        shared = self._settings(chosen), time.time() + run.remaining, run.proof
         jobs = [(template.program, template.rank, self._tasks(c), *shared) for c in chunks]
         answers = run_all(run_tasks, jobs, run) if count > 1 else [run_tasks(*job) for job in jobs]
         kept = np.ones(len(self._owners), dtype=bool)
@@ -158,12 +131,8 @@ class BoxSearch:
 
     def _settings(self, chosen: Ints) -> TreeSettings:
         budget = max(self._first_budget, self.work // len(self.best) // _TASKS_SO_FAR)
-        budget = (
-            0
-            if self._local
-            else min(budget, max(_CHUNK_WORK, self._first_budget), _LONGEST_TASK * _CHUNK_WORK)
-        )
-        fresh = not self._local and not self._visits[self._owners[chosen]].any()
+        budget = min(budget, max(_CHUNK_WORK, self._first_budget), _LONGEST_TASK * _CHUNK_WORK)
+        fresh = not self._visits[self._owners[chosen]].any()
         dearest = max(1.0, np.abs(self.programs.costs).max())
         template = self.programs.template
         looseness = (
@@ -183,8 +152,7 @@ class BoxSearch:
         owners, (_, constants, costs, domains) = self._owners[chunk], self.programs
         own = constants[owners], costs[owners], domains[owners]
         boxes = self._boxes[chunk], self._bounds[chunk]
-        aims = self.best[owners], self.slack[owners], self.hulls[owners]
-        return Tasks(*own, *boxes, *aims, np.zeros((0, 0)))
+        return Tasks(*own, *boxes, self.best[owners], self.slack[owners], np.zeros((0, 0)))
 
     def _take_in(self, chunk: Ints, answer: Explored) -> tuple[Ints, Ints, Floats, Floats]:
         """Enter what a call found. Returns the owner, name, bound and box of what it left."""
@@ -209,23 +177,3 @@ class BoxSearch:
         kept = self._bounds < self.cutoffs[self._owners]
         self._owners, self._names = self._owners[kept], self._names[kept]
         self._bounds, self._boxes = self._bounds[kept], self._boxes[kept]
-
-
-class HullSearch(BoxSearch):
-    """Widens the ``hulls``, one a program, until they hold every repair below the ``ceilings``."""
-
-    def __init__(self, programs: Programs, ceilings: Floats, hulls: Floats) -> None:
-        super().__init__(programs, ceilings, 0.0, np.zeros(len(ceilings)))
-        # A task cannot see how another widens their hull, and the order of the boxes is no matter.
-        self.hulls, self._first_budget = hulls, max(self._first_budget, _CHUNK_WORK)
-
-    def advance(self, run: Run) -> None:
-        """Each round widens the hulls that are still in work, so that none takes long."""
-        super().advance(run)
-        growth = _HULL_GROWTH * np.ptp(self.hulls, axis=1) * self.unfinished[:, None]
-        self.hulls += np.stack([-growth, growth], axis=1)
-
-    def _take_in(self, chunk: Ints, answer: Explored) -> tuple[Ints, Ints, Floats, Floats]:
-        np.minimum.at(self.hulls[:, 0], self._owners[chunk], answer.hulls[:, 0])
-        np.maximum.at(self.hulls[:, 1], self._owners[chunk], answer.hulls[:, 1])
-        return super()._take_in(chunk, answer)

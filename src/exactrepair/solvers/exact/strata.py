@@ -24,13 +24,14 @@ from exactrepair.solvers.exact.division import (
 from exactrepair.solvers.exact.program import (
     OUTSIDE,
     Losses,
+    Points,
+    Programs,
     Template,
     fits,
     ordered_sides,
     template,
 )
 from exactrepair.solvers.exact.routes import Routes, routes
-from exactrepair.solvers.exact.search import Programs
 from exactrepair.transport.flow import RuleRows
 from exactrepair.transport.network import Network, column_network, dense_network
 
@@ -84,8 +85,7 @@ class PricedStrata:
 
     @property
     def imports(self) -> slice:
-        arcs = len(self.template.net.cost)
-        return slice(arcs - self.routes.inlet.shape[1], arcs)
+        return _imports(self.template.net, self.routes)
 
     @property
     def levels(self) -> int:
@@ -108,9 +108,7 @@ class PricedStrata:
     def products(self) -> tuple[Ints, Ints, Ints]:
         """The two factors of each entry of a stratum's tables, and its cell; -1 for a sum."""
         template = self.template
-        products = template.program.products
-        entries = products[:, 1:3].max(axis=1) < template.variables - len(template.scores)
-        q, a, b = products[entries & (products[:, 3] >= 0), :3].T
+        q, a, b = template.entries.T
         cell = np.where(np.isin(q, template.cells), q - template.cells[0], -1)
         return a - template.factors.start, b - template.factors.start, cell
 
@@ -145,6 +143,10 @@ class PricedStrata:
             self._valid[key] = *self.routes.prices(imports), multipliers, multipliers @ limit
         return self._valid[key]
 
+    def lagrangian(self, prices: Floats, least: Floats) -> float:
+        """The Lagrangian at these prices, if the strata's least costs there are ``least``."""
+        return float(self.mass @ least + self.valid(prices)[3] / self.unit.mean())
+
     def priced(self, prices: Floats) -> Floats:
         """Each stratum's costs at the `valid` prices."""
         costs, (exports, imports, multipliers, _) = self.costs.copy(), self.valid(prices)
@@ -160,11 +162,11 @@ class PricedStrata:
             costs[:, self.template.losses] -= on_stays[self.cells[:, self.counted]]
         return costs
 
-    def programs(self, boxes: Floats, prices: Floats, owners: Ints) -> Programs:
-        """The programs of some strata at these prices, each with its factors in its box."""
-        domains = self.domains[owners]
-        domains[:, :, self.template.factors] = boxes[owners]
-        return Programs(self.template, self.constants[owners], self.priced(prices)[owners], domains)
+    def programs(self, boxes: Floats, prices: Floats) -> Programs:
+        """The strata's programs at these prices, each with its factors in its box."""
+        domains = self.domains.copy()
+        domains[:, :, self.template.factors] = boxes
+        return Programs(self.template, self.constants, self.priced(prices), domains)
 
     def proof(self, prices: Floats, transcript: Transcript) -> Prices:
         """The record of the bound that a search of every stratum gave at these prices."""
@@ -180,10 +182,10 @@ class PricedStrata:
             unmoved = sum(self.rules.priced(-multipliers, cells.size)[:2]) * grid.p.ravel()
             return self.trees(transcript, self.scale * unmoved[cells].sum(axis=1) / self.unit)
 
-        if not len(tied):
-            return Prices(paid, trees, self.scale * multipliers, by_source=by_source)
-        tilts = self.cost_unit * self.ties.priced(tied, self.numbers.shape)
-        return Prices(paid, trees, self.scale * multipliers, (self.numbers, tilts))
+        tilts = self.numbers, self.cost_unit * self.ties.priced(tied, self.numbers.shape)
+        return Prices(
+            paid, trees, self.scale * multipliers, tilts if len(tied) else None, by_source
+        )
 
     def trees(self, transcript: Transcript, offsets: Floats) -> list[Tree]:
         """The record of a search of every stratum, whose objectives are higher by ``offsets``."""
@@ -193,9 +195,12 @@ class PricedStrata:
             for z, root in enumerate(transcript.roots(self.scale, offsets))
         ]
 
-    def rule_changes(self, owners: Ints, points: Floats) -> Floats:
-        """How far repairs of these strata move each row of `limits`, per unit of mass."""
-        q = points[:, : self.template.variables] @ self.template.changes.T
+    def rule_changes(self, repairs: Points) -> Floats:
+        """How far repairs of the strata move each row of `limits`, per unit of mass."""
+        owners, points = repairs
+        if not self.limits.size:
+            return points[:, :0]
+        q = points @ self.template.changes.T
         stays = np.zeros_like(q)
         stays[:, self.counted] = -points[:, self.template.losses]
         changes = np.zeros((len(owners), len(self.rules.lower)))
@@ -244,17 +249,12 @@ def _by_column(grid: Grid) -> bool:
     return grid.separable and not (layered and counts_stays and _has_few_routes(grid))
 
 
-def split_strata(
-    division: Division, ceiling: float, proof: bool = False, by_source: bool = True
-) -> PricedStrata:
-    """The strata of one subproblem, for repairs that cost at most ``ceiling``.
-
-    Unless ``by_source``, each cell has a single import.
-    """
+def split_strata(division: Division, ceiling: float, proof: bool = False) -> PricedStrata:
+    """The strata of one subproblem, for repairs that cost at most ``ceiling``."""
     block = division.local
     layout, by_column = block.layouts[0], _by_column(block) or (proof and block.separable)
     cells = np.lexsort((block.index_over(_within(block))[0], layout.z)).reshape(layout.nz, -1)
-    ways, p = routes(block, cells, by_column, by_source), block.p.ravel()[cells]
+    ways, p = routes(block, cells, by_column), block.p.ravel()[cells]
     inner, inner_costs, entry = _inner_network(block, cells, by_column)
     rules, counted = _rules(block, cells)
     net = _open_up(inner, entry, ways.inlet.shape[1] // len(entry)) if ways.ports else inner
@@ -267,8 +267,7 @@ def split_strata(
     unit = np.where(p.any(axis=1), p.sum(axis=1), p.sum() / len(p))
     costs = np.zeros((len(p), shape.variables))
     costs[:, : len(inner.cost)] = np.where(exists, inner_costs, 0.0) / scale
-    tolled = slice(len(net.cost) - ways.inlet.shape[1], len(net.cost))
-    costs[:, tolled] = np.nan_to_num(ways.tolls, posinf=0.0) / scale
+    costs[:, _imports(net, ways)] = np.nan_to_num(ways.tolls, posinf=0.0) / scale
     exports, imports, inflow = _trade_limits(p, ways, ceiling, by_column)
     most, mass = (p.sum(axis=1) + inflow)[:, None], shape.program.strata[0, 2]
     domains = np.tile(shape.ranges, (len(p), 1, 1))
@@ -299,6 +298,10 @@ def split_strata(
         scale,
         *programs,
     )
+
+
+def _imports(net: Network, ways: Routes) -> slice:
+    return slice(len(net.cost) - ways.inlet.shape[1], len(net.cost))
 
 
 def _rules(block: Grid, cells: Ints) -> tuple[RuleRows, Ints]:

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from exactrepair.core.arrays import Floats, Ints
-from exactrepair.solvers.exact.hull import Cut, cut_at_hull, widen
 from exactrepair.solvers.exact.jit import compiled, forced, inlined, inner
 from exactrepair.solvers.exact.node import is_sound, relax
 from exactrepair.solvers.exact.primal import (
@@ -55,7 +54,6 @@ _NODES_BETWEEN_DIVES = 50
 _SHARE_FOR_DIVES = 0.05  # of the work, for those that find nothing
 _FEWEST_TO_DESCEND = 30  # products; with fewer, the tree finds the local optimum as quickly
 _TRUST_RADIUS = 0.03
-_DOUBT = 8  # times what its cuts save: a point that is still cheap then widens the hull
 
 _LEAST_GAIN = 1e-3  # of the distance to the cutoff
 _NARROW = 1e-6  # the width of a box in which every product is all but exact
@@ -63,7 +61,7 @@ _NODE_WORK = 3_000  # what a node takes beside its steps
 
 
 class Tasks(NamedTuple):
-    """Boxes to search, one a row. `explore` updates ``best``, ``points``, ``bounds`` and ``hulls``.
+    """Boxes to search, one a row. `explore` updates ``best``, ``points`` and ``bounds``.
 
     Attributes
     ----------
@@ -76,9 +74,6 @@ class Tasks(NamedTuple):
         and on the whole before any split.
     slack
         A box is dropped once its bound reaches ``best - gap · |best| - slack``.
-    hulls
-        Empty, unless the search is to enclose all repairs below ``best`` in these ranges of the
-        factors. It then widens them as needed, and looks for no repair.
     """
 
     constants: Floats
@@ -88,7 +83,6 @@ class Tasks(NamedTuple):
     bounds: Floats
     best: Floats
     slack: Floats
-    hulls: Floats
     points: Floats
 
 
@@ -102,13 +96,21 @@ class Stack(NamedTuple):
     bounds: Floats
 
 
+class Cut(NamedTuple):
+    """Where to split a box. The part that has ``at`` as its ``end`` is searched first."""
+
+    factor: int
+    at: float
+    end: int
+
+
 class TreeSettings(NamedTuple):
     """How to search.
 
     Attributes
     ----------
     work
-        The limit on each task. With none, a task only looks for repairs in and near its box.
+        The limit on each task.
     fresh
         Whether the boxes are roots, in which a repair is always looked for.
     """
@@ -150,7 +152,7 @@ def explore(
         for v in range(first, len(cost)):
             for end in range(2):
                 stack.boxes[0, end, v] = tasks.boxes[task, end, v - first]
-        own = domain, tasks.hulls[task], tasks.bounds[task]
+        own = domain, tasks.bounds[task]
         for depth in range(_search(program, own, best, settings, stack, scratch)):
             owners[count], bounds[count] = task, stack.bounds[depth]
             for v in range(first, len(cost)):
@@ -163,7 +165,7 @@ def explore(
 @inlined
 def _search(
     program: BilinearProgram,
-    task: tuple[Floats, Floats, Floats],
+    task: tuple[Floats, Floats],
     best: Best,
     settings: TreeSettings,
     stack: Stack,
@@ -171,9 +173,9 @@ def _search(
 ) -> int:
     """Search from the box at the foot of the stack; return the number of boxes left on it.
 
-    ``task`` holds its entries of the domains, the hulls and the bounds of `Tasks`.
+    ``task`` holds its entries of the domains and the bounds of `Tasks`.
     """
-    (domain, hull, bounds), counts, top = task, scratch.counts, len(stack.bounds) - SPARE_LEVELS
+    (domain, bounds), counts, top = task, scratch.counts, len(stack.bounds) - SPARE_LEVELS
     stack.bounds[0], bounds[1], bounds[0] = bounds[0], bounds[0], np.inf
     if not has_room(scratch):
         return 1
@@ -189,12 +191,8 @@ def _search(
         if bound < cutoff(best):
             saved = _blame(program, node.basis, scratch.values, scratch.alpha)
             cut = _choose_cut(program, node.box, scratch.alpha, scratch.values)
-            needed = cut.factor < 0 or (first and (settings.fresh or not settings.work))
-            if hull.size:
-                if bound + _DOUBT * saved < best.cost[0]:
-                    widen(hull, scratch.values[program.strata[0, 0] : len(program.cost)])
-                cut = cut_at_hull(hull, node.box, scratch.alpha, cut)
-            elif needed or _may_dive(counts, bound + 2 * saved < best.cost[0]):
+            needed = cut.factor < 0 or (first and settings.fresh)
+            if needed or _may_dive(counts, bound + 2 * saved < best.cost[0]):
                 copy_node(node, _level(stack, top))
                 _improve(program, domain, best, settings, stack, scratch)
         first = False
@@ -240,7 +238,7 @@ def _bound(
         if found > bound:
             bound = found
             note_rows(scratch, BOUNDED, bound, basis, 1.0)
-        if bound >= cutoff or turn == _ROUNDS_A_NODE - 1 or not settings.work:
+        if bound >= cutoff or turn == _ROUNDS_A_NODE - 1:
             break
         if not is_sound(basis, found, cutoff):
             begin(program, box, basis, settings.jitter)
@@ -274,11 +272,7 @@ def _improve(
     for again in range(2):
         limit = cutoff(best)
         dive(program, node, spare, best, settings.looseness, scratch)
-        if (
-            again
-            or best.cost[0] >= limit
-            or len(program.products) < _FEWEST_TO_DESCEND * (settings.work > 0)
-        ):
+        if again or best.cost[0] >= limit or len(program.products) < _FEWEST_TO_DESCEND:
             break
         surround(program, domain, node, best.values, _TRUST_RADIUS, settings.jitter)
         limit = cutoff(best)

@@ -137,7 +137,9 @@ class CopySearch:
         gap = min(gap, 0.9 * (1 - enough / self.cost)) if self.cost > enough > 0 else gap
         gap = max(gap, self._run.gap / 10)
         usable = [state for state in self.states if searchable(state.grid)]
-        batches = [batch for state in usable for batch in in_batches(state, state.blocks, gap)]
+        batches = [
+            batch for state in usable for batch in in_batches(state, state.blocks, gap, self._run)
+        ]
         while batches:
             batch = min(batches, key=lambda one: one.seconds)
             before = batch.seconds

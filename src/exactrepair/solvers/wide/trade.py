@@ -16,7 +16,8 @@ from exactrepair.core.run import Run
 from exactrepair.proofs.records import Prices, ProofNode, Tree
 from exactrepair.solvers.exact.division import Division
 from exactrepair.solvers.exact.kernel import compiled_within
-from exactrepair.solvers.exact.search import BoxSearch, Programs
+from exactrepair.solvers.exact.program import Programs
+from exactrepair.solvers.exact.search import BoxSearch
 from exactrepair.solvers.exact.state import SearchState
 from exactrepair.solvers.exact.strata import NO_TRADE, split_strata
 from exactrepair.solvers.wide.margin import Margin
@@ -65,7 +66,8 @@ def _search_strata(
     if run.over:
         return
     cost = min(state.costs[block], state.dearest[block])
-    strata, grid = split_strata(division, cost, run.proof, by_source=False), division.stated
+    strata, grid = split_strata(division, cost, run.proof), division.stated
+    assert strata.routes.sources is None  # Only small blocks have an import for each source.
     costs, scale = strata.costs.copy(), strata.scale
     costs[:, strata.exports] = exports[strata.cells] / scale
     costs[:, strata.imports] = imports[strata.cells] / scale
