@@ -702,8 +702,8 @@ class Argument:
 def thinned(problem: StatedProblem, listed: Any) -> StatedProblem:
     """An easier problem: it has no rules, and some columns keep only their listed knots.
 
-    Each level is shared between the knots beside it, so that its mean position stays. A product
-    stays a product, and a move whose price is its distance costs the same on average.
+    Each level is shared between the knots beside it, so that its mean position stays, or goes to
+    the outer knot. A product stays a product, and no move's distance grows on average.
     """
     columns, counts = list(problem.stated["columns"]), problem.counts
     for axis, knots in listed:
@@ -712,10 +712,10 @@ def thinned(problem: StatedProblem, listed: Any) -> StatedProblem:
         alone = problem.separable and not any(axis in given for *_, given in problem.constraints)
         require(alone and "matrix" not in cost and cost["power"] == 1, "a column cannot be thinned")
         gaps, shared = list(map(sub, at[1:], at)), Counter[Cell]()
-        require(min(gaps) > 0 and sum(gaps) == levels[-1] - levels[0], "bad knots")
+        require(min(gaps) > 0, "bad knots")
         whole = lcm(*gaps)
         shares = [(len(at), 0)] * (len(levels) + 1)  # the last is for the empty value
-        for code, position in enumerate(levels):
+        for code, position in enumerate(min(max(level, at[0]), at[-1]) for level in levels):
             k = min(bisect(at, position), len(gaps)) - 1
             shares[code] = k, whole // gaps[k] * (position - at[k])
         for cell, count in counts.items():

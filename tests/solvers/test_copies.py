@@ -40,24 +40,30 @@ def ordered_case(seed):
     return with_rule(case, "keep", rng) if seed == 4 else case
 
 
-def test_a_level_is_shared_between_its_knots_by_distance():
+@pytest.mark.parametrize(
+    ("knots", "positions", "by_hand"),
+    [
+        ([0, 2, 3], (0, 4, 5), {(0, 0): 4, (0, 1): 1, (1, 1): 2, (1, 2): 3}),
+        ([1, 2], (1, 4), {(0, 0): 5, (1, 1): 5}),
+    ],
+)
+def test_a_level_is_shared_between_its_knots_or_goes_to_the_outer_one(knots, positions, by_hand):
     rows = {"x": ["a", "a", "b", "b"], "y": [0, 1, 4, 5], "n": [1, 4, 2, 3]}
     problem = er.Problem.from_frame(rows, "x _||_ y", cost={"y": "absolute"}, weight="n")
-    by_hand = {(0, 0): 4, (0, 1): 1, (1, 1): 2, (1, 2): 3}
-    copy = coarse_copy(problem, {1: np.array([0, 2, 3])})
+    copy = coarse_copy(problem, {1: np.array(knots)})
     assert dict(zip(map(tuple, copy.cells.tolist()), copy.counts, strict=True)) == by_hand
-    exact = checker.thinned(checker.StatedProblem(statement(problem)), [[1, [0, 2, 3]]])
+    exact = checker.thinned(checker.StatedProblem(statement(problem)), [[1, knots]])
     shares = {cell: Fraction(10 * count, exact.total) for cell, count in exact.counts.items()}
-    assert shares == by_hand and exact.costs[1]["positions"] == (0, 4, 5)
+    assert shares == by_hand and exact.costs[1]["positions"] == positions
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_a_copy_never_exceeds_scips_optimum_and_its_proof_holds(seed, tmp_path):
     pytest.importorskip("pyscipopt")
     problem, optimum = ordered_case(seed).problem, scip_optimum(ordered_case(seed))
-    for kept in ([0, 2, 4], [0, 1, 3, 4]):
+    for kept in ([0, 2, 4], [0, 1, 3, 4], [1, 2, 3]):
         bound, lower = searched(problem, problem, {1: np.array(kept)}, tmp_path / "x.gz")
-        assert 0.3 * optimum < 0.9999 * bound <= lower <= optimum * (1 + 1e-4)
+        assert 0.2 * optimum < 0.9999 * bound <= lower <= optimum * (1 + 1e-4)
 
 
 @pytest.mark.parametrize("seed", [0, 6, 8])
@@ -86,8 +92,7 @@ def test_a_copy_keeps_a_direction_and_an_empty_value(tmp_path):
 @pytest.mark.parametrize(
     ("cost", "knots"),
     [
-        ("absolute", [[1, [0, 2]]]),
-        ("absolute", [[1, [1, 3]]]),
+        ("absolute", [[1, [2]]]),
         ("absolute", [[1, [0, 2, 1, 3]]]),
         ("absolute", [[1, [0, 0, 3]]]),
         ("absolute", [[-2, [0, 3]]]),

@@ -29,7 +29,7 @@ _AT_EACH_STEP = _Effort((0, 0), 12, 4)
 _NEAR = _Effort((0, 0, 0, 0, 0, 0, 0.03, 0.1, 0.3), 20, 20)  # in a flat valley, minima lie close
 _FAR = _Effort((0, 0, 0, 0, 0, 1), 300, 12)  # a dear local minimum may have become the cheapest
 _FAR_APART_KEPT = 8  # for a node's parts, beside as many cheap repairs as a stratum has cells
-_MOST_CHECKS, _SHARE_FOR_CHECKS = 4, 0.1  # of the work of the search that they may spare
+_MOST_CHECKS, _SHARE_FOR_CHECKS = 3, 0.1  # of the work of the search that they may spare
 
 _FIRST_STIFFNESS, _STIFFNESS_AFTER_A_FALL = 0.2, 0.05
 _AFTER_A_NULL_STEP, _AFTER_A_GOOD_STEP, _TO_LOOK_FURTHER = 1.2, 0.5, 0.02

@@ -32,9 +32,9 @@ _WORK_A_CALL = 30_000_000  # long beside the caller's own accounts
 # A sweep closes no node, and only serves a run that ends with a gap.
 _SWEEP_ERROR = 0.1  # of the estimated gap
 _SWEEP_GAIN, _LAST_SWEEP_GAIN = 1.5, 1.05  # the factor by which it must promise to cut the gap
-_SWEEP_SHARE = 0.2  # the most that it may take, beside the work since the last one ...
-_LONG_RUN = 200_000_000_000  # ... or else the share of this that has been worked
-_UNKNOWN_SEARCH = 400_000_000  # the work that a first search is taken to need
+_SWEEP_SHARE = 0.1  # the most that it may take, beside the work since the last one ...
+_LONG_RUN = 400_000_000_000  # ... or else the share of this that has been worked
+_UNKNOWN_SEARCH = 200_000_000  # the work that a first search is taken to need
 _LAST_SWEEP = (0.5, 1.6)  # it begins when the time left is between these multiples of its own
 
 
@@ -59,6 +59,7 @@ class PricedSearch:
         self._examined = self._earlier_work = self._swept_at = 0
         self._unsplit, self._descent_due = np.inf, _WORK_BEFORE_DESCENT
         self._level: float | None = None
+        self._is_split = False
         self._open, self._steps = [self._root(run)], self._search()
         part.state.records.append(Tree(strata.whole, self._open[0].proof))
 
@@ -87,7 +88,7 @@ class PricedSearch:
         self.part.state.nodes += self._pricing.nodes - nodes
         lowest = min(self._cutoff, self._unsplit, *(node.bound for node in self._open))
         self.bound = lowest * self._strata.cost_unit
-        self.part.prove(np.array([self.bound]), root=self._examined <= 1)
+        self.part.prove(np.array([self.bound]), root=not self._is_split)
 
     @property
     def _best(self) -> float:
@@ -136,7 +137,7 @@ class PricedSearch:
         for _ in generation.converge():
             yield
             # The root's prices may take long, and until it is proved there is no bound at all.
-            if self._examined == 1 and not self._pricing.is_busy and self._sweep_is_due():
+            if not self._is_split and not self._pricing.is_busy and self._sweep_is_due():
                 generation.bundle.add((yield from self._prove(node, self._provable)))
         if node.bound < self._cutoff:
             yield from self._decide(node, generation.bundle, generation.mixture, least)
@@ -171,6 +172,7 @@ class PricedSearch:
             int(strata.numbers[stratum, factor]), at * strata.factor_units[stratum, factor]
         )
         parts = split._replace(at=at).parts(node.boxes, strata.numbers)
+        self._is_split = True
         self._open.remove(node)
         for boxes, proof in zip(parts, proofs, strict=True):
             self._open.append(replace(node, boxes=boxes, proof=proof, split=None))
@@ -184,9 +186,7 @@ class PricedSearch:
 
     def _behind(self) -> tuple[PriceNode, float] | None:
         """The next node of a sweep, and the bound to prove for it. The root always gets one."""
-        if self._level is None and not (
-            len(self._open) == self._examined == 1 or self._sweep_is_due()
-        ):
+        if self._is_split and self._level is None and not self._sweep_is_due():
             return None
         self._level = level = min(self._provable, np.inf if self._level is None else self._level)
         node = min(self._open, key=lambda one: (one.bound, one.estimate))

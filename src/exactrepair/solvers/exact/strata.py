@@ -39,6 +39,9 @@ NO_TRADE = 1e30
 """In a proof, the price of a trade that no move can make."""
 
 _PRICES_KEPT = 4  # a step of column generation asks about the same two again and again
+# In cheapest moves between strata. Where every move within one is dearer, as in a coarse copy, the
+# transport prices are not smooth, and cumulative sums only slow the search.
+_LONGEST_STEP_FOR_SUMS = 2.5
 _MOST_DENSE_ROUTES = 1_000_000  # each is a column of the master
 
 
@@ -260,9 +263,11 @@ def split_strata(division: Division, ceiling: float, proof: bool = False) -> Pri
     net = _open_up(inner, entry, ways.inlet.shape[1] // len(entry)) if ways.ports else inner
     layouts = [stratum_layout(one, cells[0]) for one in block.layouts]
     alone = len(layouts) == 1
-    ordered = ordered_sides(block, layouts, cells[0], _within(block), by_column) if alone else []
-    shape = template(net, layouts, Losses(counted, not by_column), None, ordered)
     exists = np.isfinite(inner_costs)
+    step = inner_costs[exists & (inner_costs > 0)].min(initial=np.inf)
+    summed = alone and step < _LONGEST_STEP_FOR_SUMS * ways.cheapest
+    ordered = ordered_sides(block, layouts, cells[0], _within(block), by_column) if summed else []
+    shape = template(net, layouts, Losses(counted, not by_column), None, ordered)
     scale = max(inner_costs[exists].max(initial=0.0), np.nan_to_num(ways.cheapest, posinf=0)) or 1.0
     unit = np.where(p.any(axis=1), p.sum(axis=1), p.sum() / len(p))
     costs = np.zeros((len(p), shape.variables))

@@ -64,15 +64,26 @@ class Coarsening:
 
 
 def between_knots(positions: Floats, knots: Floats) -> tuple[Ints, Floats]:
-    """For each position, the knot below it, and the share for the next that keeps it the mean."""
+    """For each position, the knot below it, and the share for the next that keeps it the mean.
+
+    A position outside the knots goes to the nearest.
+    """
+    positions = positions.clip(knots[0], knots[-1])
     lower = np.minimum(knots.searchsorted(positions, "right"), len(knots) - 1) - 1
     return lower, divide(positions - knots[lower], knots[lower + 1] - knots[lower])
 
 
-def choose_knots(mass: Floats, positions: Floats, count: int) -> Ints:
-    """The codes of about ``count`` levels at different positions, both ends among them."""
+def choose_knots(mass: Floats, positions: Floats, count: int, tail: float = 0.0) -> Ints:
+    """The codes of about ``count`` levels at different positions, and of at least two.
+
+    The share ``tail`` of their spacing is left out at each end.
+    """
     steps = np.diff(positions) ** (1 - _KNOT_DENSITY) * (mass[1:] + mass[:-1]) ** _KNOT_DENSITY
     reach = np.append(0.0, steps.cumsum())
-    places = np.interp(np.linspace(0, reach[-1], count), reach, np.arange(len(reach)))
-    chosen = np.union1d(positions[places.round().astype(np.int64)], positions[[0, -1]])
+    wanted = (np.arange(count) + tail) / (count - 1 + 2 * tail) * reach[-1]
+    chosen = np.unique(
+        positions[np.interp(wanted, reach, np.arange(len(reach))).round().astype(int)]
+    )
+    if not tail or len(chosen) < 2:
+        chosen = np.union1d(chosen, positions[[0, -1]])
     return positions.searchsorted(chosen)

@@ -1,8 +1,8 @@
 """Bounds from coarse copies of a problem, which are small enough for the global search.
 
 Share each level of a column of X or Y between the two knots beside it, so that its mean position
-stays. A product stays a product. Under the ``absolute`` cost a move keeps its mean length too. So
-every repair gives a repair of the copy at the same cost, and the copy's bound is the problem's.
+stays. A product stays a product. Under the ``absolute`` cost no move's mean length grows. So every
+repair gives a repair of the copy that costs no more, and the copy's bound is the problem's.
 A copy that has only one of several constraints is easier still, and gives a bound too.
 """
 
@@ -32,6 +32,9 @@ _LARGEST_SHARE = 0.7  # of the problem's cells: a finer copy is no easier than t
 _MOST_CELLS = 1_000_000  # in all of a copy's blocks, whose searches are in memory together
 _MOST_CELLS_FOR_SUMS = 300  # in a stratum; the search of a larger one has no cumulative sums
 _LARGEST_BLOCK_TO_START = 1_000  # from the best repair's image, which takes a linear program
+# Where Z may change, that caps the transport prices, which are then flat in a column's tails. So
+# the outer knots are moved inwards, by this share of their spacing.
+_TAIL = 0.35
 _PRECISION = 0.15  # the gap left in a copy, beside what the copy loses anyway
 _FIRST_LOOK = 1.0  # in seconds of work. Then, each time that has doubled, a search must have ...
 _STALLED = 0.85  # ... left less than this share of the gap, or the next copy takes over
@@ -90,8 +93,11 @@ def _ladder(problem: CellProblem) -> Iterator[Knots]:
     }
     whole, last = math.prod(sizes.values()), 0.0
     stratum = problem.structure.levels(problem.axes[0].x + problem.axes[0].y)
+    tail = 0.0 if all(problem.structure.is_fixed(axes.given) for axes in problem.axes) else _TAIL
     for count in range(FEWEST_KNOTS, min(max(sizes.values(), default=0), _MOST_CELLS_FOR_SUMS)):
-        knots = {axis: choose_knots(masses[axis], at, count) for axis, at in positions.items()}
+        knots = {
+            axis: choose_knots(masses[axis], at, count, tail) for axis, at in positions.items()
+        }
         knots |= {axis: np.arange(size) for axis, size in sizes.items() if size <= count}
         share = math.prod(map(len, knots.values())) / whole
         too_wide = share * stratum > _MOST_CELLS_FOR_SUMS
