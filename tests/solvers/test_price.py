@@ -113,7 +113,7 @@ def test_the_open_nodes_are_proved_as_the_deadline_nears(monkeypatch, tmp_path):
     )
     problem, run = er.datasets.random_problem((3, 3, 8), "strong", "absolute"), Run(proof=True)
     search, bounds = search_of(problem, run, time.monotonic() + 1e6), []
-    for examined in (2, 8, 12):
+    for examined in (5, 8, 12):
         while search._examined < examined and not search.done:
             search.advance(run)
         bounds.append(search.bound)

@@ -19,17 +19,18 @@ from exactrepair.solvers.exact.strata import searchable_division
 from exactrepair.transport.finish import flow_plan
 from exactrepair.transport.network import network
 
-# The single tree's size multiplies with each stratum, while branch and price adds them. On 75
-# seeded tables of 2 to 12 strata, the single tree mostly won if it ended within this head start,
+# The single tree's size multiplies with each stratum, while branch and price adds them. On 30 real
+# and seeded tables of 2 to 8 strata, the single tree mostly won if it ended within this head start,
 # which is divided by the strata, and mostly lost if not.
-_JOINT_HEAD_START = 240_000_000
+_JOINT_HEAD_START = 120_000_000
 _TIED_HEAD_START = 1_500_000_000  # under several constraints, whose ties slow branch and price
-_JOINT_SHARE = 6  # later, its work for each unit of branch and price's, times the strata squared
+_JOINT_SHARE = 2  # later, its work for each unit of branch and price's, times the strata squared
 # A tree closes suddenly, so its gap says little at first. After this much work, its share falls
-# as far as its gap is behind the other's.
-_PATIENCE = 500_000_000
+# as far as its gap is behind the other's, down to this part.
+_PATIENCE, _IF_FAR_BEHIND = 100_000_000, 0.1
 _SHARE_IF_AHEAD = 2.0  # under several constraints
 _MOST_STRATA_FOR_JOINT = 12  # under one constraint; under several, branch and price may give up
+_PROMISING, _SECONDS_OF_PROMISE = 0.5, 20.0  # of the gap; wide strata may never be proved
 _BATCH_CELLS = 40_000  # keeps the arrays of one batch's boxes small
 _SETTLING = 1.01  # of the gap: making a repair exact adds a little to its cost
 
@@ -84,6 +85,16 @@ class Batch:
         """The work so far, in seconds of a typical core. It is counted, not timed."""
         joint = 0 if self._joint is None else self._joint.search.work
         return (joint + sum(search.work for search in self._priced.values())) / WORK_A_SECOND
+
+    @property
+    def is_promising(self) -> bool:
+        """Whether branch and price expects to prove far more than is proved, and is yet young."""
+        costs, bounds = self.costs, self._parts.bounds
+        near = (
+            costs[block] - search.estimate < _PROMISING * (costs[block] - bounds[block])
+            for block, search in self._priced.items()
+        )
+        return self.seconds < _SECONDS_OF_PROMISE and any(near)
 
     @property
     def is_full(self) -> bool:
@@ -159,9 +170,9 @@ class Batch:
         if self._joint is None:
             return 0.0
         share = _JOINT_SHARE / self._strata**2
-        own, other = self.costs[block] - np.array(
-            [self._joint.bounds[block], self._priced[block].bound]
-        )
-        if own < other:
+        best = min(self.costs[block], self._parts.ceilings(self.gap)[block])
+        own, other = best - self._joint.bounds[block], best - self._priced[block].estimate
+        if own <= max(other, 0.0):
             return max(share, _SHARE_IF_AHEAD * self._several)
-        return share * other / own if self._joint.search.work > _PATIENCE and own > 0 else share
+        is_young = self._joint.search.work < _PATIENCE
+        return share if is_young else share * max(other / own, _IF_FAR_BEHIND)

@@ -39,7 +39,7 @@ _LAST_SWEEP = (0.5, 1.6)  # it begins when the time left is between these multip
 
 
 class PricedSearch:
-    """The open nodes of one subproblem. Only ``bound`` is in the problem's units of cost.
+    """The open nodes of one subproblem. Its ``bound`` is in the problem's units of cost.
 
     ``deadline`` is the end of the whole run, of which each call of `advance` gets a turn.
     """
@@ -67,6 +67,12 @@ class PricedSearch:
     def work(self) -> int:
         present = self._generation.work if self._generation else 0
         return self._earlier_work + present + self._local.work + self._pricing.work
+
+    @property
+    def estimate(self) -> float:
+        """The bound that a sweep could be expected to prove, in the problem's units."""
+        lowest = min(self._cutoff, self._unsplit, *(node.estimate for node in self._open))
+        return max(lowest * self._strata.cost_unit, self.bound)
 
     @property
     def is_full(self) -> bool:

@@ -42,6 +42,7 @@ _DUE_IF_LARGE = ((0.0, 0.0), (10.0, 0.75), (math.inf, 1.0), (math.inf, 1.0))
 _HEURISTIC_SHARE = 0.15  # of the limit; the default promises to match a heuristic that has a tenth
 _FIRST_REPAIR_SHARE = 0.45  # BCD's on large blocks, where it is the main source of repairs
 _LAGGING = 8  # the source that last raised the bound gets this many times any other's work
+_IF_PROMISING = 0.4  # a search that nears a proof leads, and only this share of its work counts
 _HEAD_START = 2.0  # of a new source, in seconds of work so weighted
 _LONGEST_TURN = 0.1  # of the limit, by which a step of the search may keep a heuristic waiting
 
@@ -235,7 +236,9 @@ class Schedule:
             while more and not turn.over:
                 before = batch.seconds
                 more = self._advance(batch, turn)
-                yield batch.seconds - before
+                if promising := batch.is_promising:
+                    self._leader = self._sources[0]
+                yield (batch.seconds - before) * (_IF_PROMISING if promising else 1.0)
             if more:
                 batches.append(batch)
             elif batch.is_full:
