@@ -121,7 +121,7 @@ def test_the_open_nodes_are_proved_as_the_deadline_nears(monkeypatch, tmp_path):
             monkeypatch.setattr(price, "_LAST_SWEEP", (0.0, math.inf))
     assert 0 < bounds[0] == bounds[1] < bounds[2] < search.part.costs[0] and not search.done
     write_proof(tmp_path / "x.gz", problem, None, [search.part.state.records], 1e-4)
-    assert check_proof(tmp_path / "x.gz").lower == pytest.approx(search.bound, rel=1e-4)
+    assert check_proof(tmp_path / "x.gz", problem).lower == pytest.approx(search.bound, rel=1e-4)
 
 
 def test_a_search_ends_with_a_gap_once_its_record_is_full(monkeypatch, tmp_path):

@@ -24,6 +24,7 @@ from exactrepair.transport.network import network
 # which is divided by the strata, and mostly lost if not.
 _JOINT_HEAD_START = 120_000_000
 _TIED_HEAD_START = 1_500_000_000  # under several constraints, whose ties slow branch and price
+_IF_ONLY_Z = 6  # times the head start: where only Z changes, few factors admit a repair
 _JOINT_SHARE = 2  # later, its work for each unit of branch and price's, times the strata squared
 # A tree closes suddenly, so its gap says little at first. After this much work, its share falls
 # as far as its gap is behind the other's, down to this part.
@@ -67,7 +68,8 @@ class Batch:
         self._priced: dict[int, PricedSearch] = {}
         self._several, self._rounds = len(state.grid.constraints) > 1, 0
         head_start = _TIED_HEAD_START if self._several else _JOINT_HEAD_START / self._strata
-        self._credit = head_start * len(self._parts)
+        fixed = map(state.grid.structure.is_fixed, state.grid.constraints[0][:2])
+        self._credit = head_start * len(self._parts) * (_IF_ONLY_Z if all(fixed) else 1)
 
     @cached_property
     def _joint(self) -> JointSearch | None:
@@ -89,12 +91,13 @@ class Batch:
     @property
     def is_promising(self) -> bool:
         """Whether branch and price expects to prove far more than is proved, and is yet young."""
-        costs, bounds = self.costs, self._parts.bounds
-        near = (
+        if not self._priced or self.seconds > _SECONDS_OF_PROMISE:
+            return False
+        costs, bounds = self._ceilings, self._parts.bounds
+        return any(
             costs[block] - search.estimate < _PROMISING * (costs[block] - bounds[block])
             for block, search in self._priced.items()
         )
-        return self.seconds < _SECONDS_OF_PROMISE and any(near)
 
     @property
     def is_full(self) -> bool:
@@ -118,6 +121,11 @@ class Batch:
     def record(self) -> None:
         if self._joint is not None:
             self._joint.record()
+
+    @property
+    def _ceilings(self) -> Floats:
+        """The `costs`, made finite where no repair is known."""
+        return np.minimum(self.costs, self._parts.ceilings(self.gap))
 
     def _open(self) -> Ints:
         closed = self._parts.bounds >= self.costs * (1 - self.gap * _SETTLING)
@@ -170,7 +178,7 @@ class Batch:
         if self._joint is None:
             return 0.0
         share = _JOINT_SHARE / self._strata**2
-        best = min(self.costs[block], self._parts.ceilings(self.gap)[block])
+        best = self._ceilings[block]
         own, other = best - self._joint.bounds[block], best - self._priced[block].estimate
         if own <= max(other, 0.0):
             return max(share, _SHARE_IF_AHEAD * self._several)

@@ -42,6 +42,7 @@ _AMPLE = 1.05  # of the cutoff: such a node's Lagrangian would rise for ever
 _STEP_WORK = 700_000  # the Python around the master and the descents
 _CHEAP_SEARCH = 3 * _STEP_WORK  # narrow strata are priced exactly, which saves more than this
 _DESCENTS_A_SEARCH = 2  # so are many small ones, where a search costs only a few descents
+_DESCENTS_A_CHECK = 10  # about the work of `_NEAR` and `_FAR`, in that of `_AT_EACH_STEP`
 
 
 class NodeGoal(NamedTuple):
@@ -160,7 +161,7 @@ class ColumnGeneration:
         Returns the factor on the stiffness, as usual after a serious or a null step.
         """
         promised, before = self.bundle.model(prices), self._local.work
-        if self._search_is_cheap:
+        if self._search_costs_under(_DESCENTS_A_SEARCH):
             yield from self._search(prices, 0.1 * promise)
         else:
             self._descend(prices, promise, _AT_EACH_STEP)
@@ -172,9 +173,9 @@ class ColumnGeneration:
         self._centre(prices)
         return _AFTER_A_GOOD_STEP if rise > 0.5 * promise else 1.0
 
-    @property
-    def _search_is_cheap(self) -> bool:
-        return self._pricing.typical < max(_DESCENTS_A_SEARCH * self._usual_descents, _CHEAP_SEARCH)
+    def _search_costs_under(self, descents: int) -> bool:
+        """Whether a global search takes less work than so many steps' descents."""
+        return self._pricing.typical < max(descents * self._usual_descents, _CHEAP_SEARCH)
 
     def _confirm(self) -> Generator[None, None, bool]:
         """Whether the model is right at the centre. Past the cutoff, only a proof will do."""
@@ -185,7 +186,7 @@ class ColumnGeneration:
         if not closes and typical < self.work + held - self._descents_before:
             yield from self._search(prices, _FOR_A_SEARCH * room)
             return claimed - self.bundle.model(prices) <= room
-        for _ in range(0 if self._search_is_cheap else _MOST_CHECKS):
+        for _ in range(0 if self._search_costs_under(_DESCENTS_A_CHECK) else _MOST_CHECKS):
             for effort in (_NEAR, _FAR):
                 self._descend(prices, room, effort)
                 yield

@@ -163,7 +163,8 @@ class _FieldRounds:
 
     def _enter(self, field: PiecewiseField) -> None:
         state, strata = self.state, self._strata
-        values = np.nan_to_num(field.bounds(self.run), nan=0.0).reshape(-1, strata).sum(axis=1)
+        each = np.nan_to_num(field.bounds(self.run), nan=0.0, neginf=-np.inf)
+        values = each.reshape(-1, strata).sum(axis=1)
         self.bounds = bounds = values * state.mass[self.blocks]
         for place in np.flatnonzero(bounds > state.bounds[self.blocks]) if self.run.proof else ():
             grid = state.take(self.blocks[[place]])
