@@ -46,14 +46,19 @@ _DESCENTS_A_CHECK = 10  # about the work of `_NEAR` and `_FAR`, in that of `_AT_
 
 
 class NodeGoal(NamedTuple):
-    """What a node's bound should reach, and the smallest error that matters.
+    """What a node's bound should reach, which is the share ``gap`` below the incumbent's cost.
 
-    ``improve`` looks for a better incumbent in a mixture, which lowers the ``cutoff``.
+    ``improve`` looks for a better incumbent in a mixture.
     """
 
     cutoff: Callable[[], float]
-    least: float
+    gap: float
     improve: Callable[[Bundle, Mixture], None]
+
+    @property
+    def least(self) -> float:
+        """The smallest error that matters."""
+        return 0.1 * self.gap * self.cutoff() / (1 - self.gap)
 
     def error(self, value: float) -> float:
         """The error allowed in a Lagrangian of about this value."""
@@ -122,10 +127,8 @@ class ColumnGeneration:
                 stiffness *= yield from self._try(step.prices, there - here)
                 continue
             if here < aim + goal.least:
-                # An imbalance is worth pricing out where no incumbent is near, or nothing splits.
-                doubted = aim > 2 * step.cost or choose_split(self.bundle, step) is None
-                slacker = Pull(0.0 if doubted else _TO_LOOK_FURTHER * stiffness, radius)
-                if not (step := (yield from self._solve(slacker))):
+                step, doubted = yield from self._look_further(Pull(stiffness, radius))
+                if not step:
                     return None
                 if step.cost - here <= goal.error(step.cost):
                     goal.improve(self.bundle, step)
@@ -137,6 +140,16 @@ class ColumnGeneration:
                 return step
             stiffness = max(stiffness, _STIFFNESS_AFTER_A_FALL)
         return None
+
+    def _look_further(self, pull: Pull) -> Generator[None, None, tuple[Mixture | None, bool]]:
+        """The master under a far weaker pull, and whether its imbalance is worth pricing out.
+
+        That is so where no incumbent is near, or nothing splits.
+        """
+        step = yield from self._solve(pull._replace(stiffness=_TO_LOOK_FURTHER * pull.stiffness))
+        if step and self._goal.cutoff() <= 2 * step.cost and choose_split(self.bundle, step):
+            return step, False
+        return (yield from self._solve(pull._replace(stiffness=0.0))), True
 
     def _centre(self, prices: Floats) -> None:
         node = self._node

@@ -135,8 +135,7 @@ class PricedSearch:
 
     def _examine(self, node: PriceNode) -> Iterator[None]:
         """Find a node's prices and look for a repair in it. Then it is closed, or gets a split."""
-        least = 0.1 * self.gap * self._best / self._strata.cost_unit
-        goal = NodeGoal(lambda: self._cutoff, least, self._round)
+        goal = NodeGoal(lambda: self._cutoff, self.gap, self._round)
         self._earlier_work += self._generation.work if self._generation else 0
         self._generation = generation = ColumnGeneration(node, goal, self._pricing, self._local)
         self._examined += 1
@@ -146,7 +145,7 @@ class PricedSearch:
             if not self._is_split and not self._pricing.is_busy and self._sweep_is_due():
                 generation.bundle.add((yield from self._prove(node, self._provable)))
         if node.bound < self._cutoff:
-            yield from self._decide(node, generation.bundle, generation.mixture, least)
+            yield from self._decide(node, generation.bundle, generation.mixture, goal.least)
 
     def _round(self, bundle: Bundle, mixture: Mixture) -> None:
         self._rounding.round(bundle, mixture, self._turn)
