@@ -144,10 +144,11 @@ class ColumnGeneration:
     def _look_further(self, pull: Pull) -> Generator[None, None, tuple[Mixture | None, bool]]:
         """The master under a far weaker pull, and whether its imbalance is worth pricing out.
 
-        That is so where no incumbent is near, or nothing splits.
+        That is so where the prices run far, or no incumbent is near, or nothing splits.
         """
         step = yield from self._solve(pull._replace(stiffness=_TO_LOOK_FURTHER * pull.stiffness))
-        if step and self._goal.cutoff() <= 2 * step.cost and choose_split(self.bundle, step):
+        near = step and step.balanced and self._goal.cutoff() <= 2 * step.cost
+        if step and near and choose_split(self.bundle, step):
             return step, False
         return (yield from self._solve(pull._replace(stiffness=0.0))), True
 

@@ -42,8 +42,8 @@ class Mixture(NamedTuple):
     used, weights
         The bundle's repairs that are mixed, and the share of each in its stratum.
     balanced
-        Whether trade balances and the rules hold, so that ``cost`` is at least the node's best
-        Lagrangian bound.
+        Whether the prices stay well within the radius. If not, trade is far from a balance or a
+        rule is broken, and the Lagrangian may go on rising far beyond ``cost``.
     """
 
     cost: float
@@ -162,6 +162,7 @@ class LinearMaster:
         """The cheapest mixture, which is exact; None if the run ends or the solver fails."""
         self._add(self._bundle.points.take(slice(self._held, None)))
         self.work += _LP_WORK
+        centre = np.concatenate(self._bundle.strata.valid(centre)[1:3])
         offsets, edges = np.append(_KNOTS[:-1], pull.radius)[:, None], self._edges.ravel()
         steps = np.append(pull.stiffness * np.diff(_KNOTS), np.inf)[:, None] * self._volumes
         self._lp.set_costs(edges, np.ravel([centre + offsets, offsets - centre]))
@@ -170,8 +171,9 @@ class LinearMaster:
         if isinstance(solution, Failure):
             return None
         weights = solution.x[self._fixed :] / self._bundle.strata.mass[self._bundle.points.owners]
-        used, balanced = np.flatnonzero(weights > _LEAST_WEIGHT), solution.x[edges].sum() < 1e-9
-        return Mixture(solution.cost, used, weights[used], solution.duals[self._priced], balanced)
+        used, prices = np.flatnonzero(weights > _LEAST_WEIGHT), solution.duals[self._priced]
+        balanced = solution.x[self._edges[:, -1]].sum() < 1e-9
+        return Mixture(solution.cost, used, weights[used], prices, balanced)
 
     def _add(self, points: Points) -> None:
         strata, (owners, values), blocks = self._bundle.strata, points, []
