@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import highspy
 import numpy as np
 
-from exactrepair.core.arrays import Bools, Floats, Ints
+from exactrepair.core.arrays import Floats, Ints
 from exactrepair.core.run import Run
 
 Entries = tuple[Ints, Ints, Floats]
@@ -75,15 +75,6 @@ class LinearProgram:
         lower, upper = (np.zeros(len(cost)) + bound for bound in bounds)
         rows = row[order].astype(np.int32)
         self.highs.addCols(len(cost), cost, lower, upper, len(rows), starts, rows, value[order])
-
-    def drop_columns(self, first: int, unwanted: Bools) -> Bools:
-        """Delete the ``unwanted`` columns from ``first`` on that are not basic; say which went."""
-        dropped = unwanted.copy()
-        if dropped.any() and self.highs.getInfo().basis_validity:
-            basic = self.highs.getBasicVariables()[1]  # type: ignore[attr-defined]
-            dropped[basic[basic >= first] - first] = False
-        self.highs.deleteCols(dropped.sum(), (first + dropped.nonzero()[0]).astype(np.int32))
-        return dropped
 
     def set_bounds(self, columns: Ints, lower: Floats, upper: Floats) -> None:
         self.highs.changeColsBounds(len(columns), columns.astype(np.int32), lower, upper)

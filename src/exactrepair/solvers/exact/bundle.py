@@ -1,6 +1,5 @@
 """The repairs of single strata that a node of branch and price knows, and what they cost."""
 
-
 import numpy as np
 
 from exactrepair.core.arrays import Bools, Floats, Ints, spread
@@ -82,10 +81,8 @@ class Bundle:
     def cheapest(self, prices: Floats, count: int) -> Ints:
         """For each stratum, so many of its repairs in order of their cost; then -1."""
         owners, found = self.points.owners, np.full((len(self.boxes), count), -1)
-        order, (owner, rank) = (
-            np.lexsort((self.priced(prices), owners)),
-            spread(np.bincount(owners)),
-        )
+        order = np.lexsort((self.priced(prices), owners))
+        owner, rank = spread(np.bincount(owners))
         found[owner[rank < count], rank[rank < count]] = order[rank < count]
         return found
 

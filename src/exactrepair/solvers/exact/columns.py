@@ -21,8 +21,8 @@ class _Effort(NamedTuple):
     steps: int
 
 
-# All of these were set by trials on 34 real and seeded tables of 2 to 64 strata. A factor of two in
-# any one changes the time by less than a tenth. Prices are in dearest moves within a stratum.
+# The next two groups were set by trials on about 30 real and seeded tables of 2 to 64 strata; no
+# other value tried was clearly better. Prices are in dearest moves within a stratum.
 _FROM_MARGINS = _Effort((0, 0.5, 1), 1, 12)
 _INTO_THE_BOX = _Effort((0,) * 6, 30, 4)
 _AT_EACH_STEP = _Effort((0, 0), 12, 4)

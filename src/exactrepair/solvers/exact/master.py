@@ -81,10 +81,8 @@ class QuadraticMaster:
         strata, routes, count = bundle.strata, bundle.strata.routes, len(bundle.boxes)
         self._bundle, self._volumes, self.work = bundle, _volumes(strata), 0
         self._tolls = sum_by(routes.start, routes.cost, routes.ports)
-        limits, rules = (
-            strata.limits / strata.unit.mean(),
-            np.eye(len(self._volumes))[routes.ports :],
-        )
+        limits = strata.limits / strata.unit.mean()
+        rules = np.eye(len(self._volumes))[routes.ports :]
         ends = np.nan_to_num(np.where(np.isinf(limits), limits[::-1], limits), posinf=0, neginf=0)
         ranged = np.flatnonzero(ends.any(axis=0))
         excess = np.vstack([-rules[np.isinf(limits[0])], rules[np.isinf(limits[1])]])
@@ -117,22 +115,13 @@ class QuadraticMaster:
         if not len(points.owners):
             return
         strata, (owners, values) = self._bundle.strata, points
-        routes, each, exports = (
-            strata.routes,
-            np.arange(len(owners))[:, None],
-            values[:, strata.exports],
-        )
-        trade = np.zeros((len(owners), routes.ports))
+        routes, each = strata.routes, np.arange(len(owners))[:, None]
+        exports, trade = values[:, strata.exports], np.zeros((len(owners), routes.ports))
         trade[each, routes.inlet[owners]] = values[:, strata.imports]
         trade[each, routes.port[owners]] -= exports
-        costs = points.costs(strata.costs) + (exports * self._tolls[routes.port[owners]]).sum(
-            axis=1
-        )
-        columns = np.hstack([trade, -strata.rule_changes(points)])
-        self._columns, self._costs = (
-            np.vstack([self._columns, columns]),
-            np.append(self._costs, costs),
-        )
+        tolls = (exports * self._tolls[routes.port[owners]]).sum(axis=1)
+        self._columns = np.vstack([self._columns, np.hstack([trade, -strata.rule_changes(points)])])
+        self._costs = np.append(self._costs, points.costs(strata.costs) + tolls)
         self._groups, self._x = np.append(self._groups, owners), np.append(self._x, 0.0 * owners)
 
 

@@ -114,10 +114,8 @@ class PricedSearch:
                 for z in range(len(strata.unit))
                 for like, weights in strata.template.scores
             ]
-        unknown, nothing = (
-            np.full(len(strata.unit), UNSERVED),
-            Points(np.arange(0), strata.costs[:0]),
-        )
+        unknown = np.full(len(strata.unit), UNSERVED)
+        nothing = Points(np.arange(0), strata.costs[:0])
         return PriceNode(strata.domains[:, :, factors], prices, unknown, 0.0, nothing, 0.0, proof)
 
     def _search(self) -> Iterator[None]:

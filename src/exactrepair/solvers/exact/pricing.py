@@ -89,16 +89,24 @@ class GlobalPricing:
             search.loosen(_AFTER_A_FIND * (least - search.best) * search.found * (least < UNSERVED))
             self.work += search.work - work
             self.nodes += search.nodes - nodes
+            if self.turn().over:  # It may be the last turn.
+                self._enter(node, prices, search)
             yield
         else:
             earlier = search.work if self.typical == np.inf else self.typical
             self.typical = _MEMORY * earlier + (1 - _MEMORY) * search.work
-        if (bound := strata.lagrangian(prices, search.bounds)) > node.bound:
-            node.bound = bound
-            if self.turn().proof:
-                self._recorded += search.transcript.lines
-                kept = [step for step in node.proof.steps if not isinstance(step, Prices)]
-                node.proof.steps = [*kept, strata.proof(prices, search.transcript)]
+        if self._enter(node, prices, search):
+            self._recorded += search.transcript.lines
         self.is_full |= search.transcript.is_full or self._recorded > _MOST_RECORDED
         found, self.is_busy = np.flatnonzero(search.found), False
         return Points(found, search.points[found, : strata.template.variables])
+
+    def _enter(self, node: PriceNode, prices: Floats, search: BoxSearch) -> bool:
+        """Give the node the search's bound so far, unless it has a better one; say which."""
+        if (bound := self.strata.lagrangian(prices, search.bounds)) < node.bound:
+            return False
+        node.bound = bound
+        if self.turn().proof:
+            kept = [step for step in node.proof.steps if not isinstance(step, Prices)]
+            node.proof.steps = [*kept, self.strata.proof(prices, search.transcript)]
+        return True
