@@ -89,7 +89,7 @@ def test_without_stiffness_the_quadratic_master_costs_what_highs_finds(options):
         kind(bundle).solve(root.prices, master.Pull(0.0, 10.0), 1e-10, Run())
         for kind in (master.QuadraticMaster, master.LinearMaster)
     )
-    assert dense.balanced and sparse.balanced
+    assert dense.imbalance == sparse.imbalance == 0
     assert dense.cost == pytest.approx(sparse.cost, abs=1e-5)
     assert bundle.model(dense.prices) == pytest.approx(sparse.cost, abs=1e-5)
     assert choose_split(bundle, dense._replace(used=dense.used[:0], weights=np.zeros(0))) is None

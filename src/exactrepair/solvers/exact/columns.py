@@ -130,9 +130,10 @@ class ColumnGeneration:
                 step, doubted = yield from self._look_further(Pull(stiffness, radius))
                 if not step:
                     return None
-                if step.cost - here <= goal.error(step.cost):
+                rise = step.cost - here + step.imbalance * _FIRST_RADIUS
+                if rise <= goal.error(step.cost):
                     goal.improve(self.bundle, step)
-                rises = step.cost - here > goal.error(step.cost) or (doubted and not step.balanced)
+                rises = rise > goal.error(step.cost) or (doubted and step.imbalance > 0)
                 if rises and radius < _WIDEST_RADIUS:
                     stiffness, radius = stiffness / 4, radius * (2 if stiffness < 1e-2 else 1)
                     continue
@@ -142,13 +143,12 @@ class ColumnGeneration:
         return None
 
     def _look_further(self, pull: Pull) -> Generator[None, None, tuple[Mixture | None, bool]]:
-        """The master under a far weaker pull, and whether its imbalance is worth pricing out.
+        """The master under a far weaker pull, and whether any imbalance is worth pricing out.
 
-        That is so where the prices run far, or no incumbent is near, or nothing splits.
+        That is so where no incumbent is near, or nothing splits.
         """
         step = yield from self._solve(pull._replace(stiffness=_TO_LOOK_FURTHER * pull.stiffness))
-        near = step and step.balanced and self._goal.cutoff() <= 2 * step.cost
-        if step and near and choose_split(self.bundle, step):
+        if step and self._goal.cutoff() <= 2 * step.cost and choose_split(self.bundle, step):
             return step, False
         return (yield from self._solve(pull._replace(stiffness=0.0))), True
 

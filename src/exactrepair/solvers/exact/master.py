@@ -41,16 +41,16 @@ class Mixture(NamedTuple):
     ----------
     used, weights
         The bundle's repairs that are mixed, and the share of each in its stratum.
-    balanced
-        Whether the prices stay well within the radius. If not, trade is far from a balance or a
-        rule is broken, and the Lagrangian may go on rising far beyond ``cost``.
+    imbalance
+        The mass by which trade and the rules are out, where that drives prices towards the radius
+        or past it; otherwise 0. The Lagrangian may rise beyond ``cost`` at this slope.
     """
 
     cost: float
     used: Ints
     weights: Floats
     prices: Floats
-    balanced: bool
+    imbalance: float
 
 
 def master(bundle: Bundle) -> "QuadraticMaster | LinearMaster":
@@ -107,8 +107,8 @@ class QuadraticMaster:
         self.work += _CALL_WORK + mix(columns, costs, self._groups, x, tolerance)
         sums, weights = x @ columns, x[self._fixed :] / mass[self._groups[self._fixed :]]
         used, cost = np.flatnonzero(weights > _LEAST_WEIGHT), float(costs @ x + sums @ sums / 2)
-        balanced = np.abs(scale * sums).max(initial=0.0) < pull.radius / 2
-        return Mixture(cost, used, weights[used], centre + scale * sums, balanced)
+        imbalance = np.abs(sums / scale)[np.abs(scale * sums) > pull.radius / 2].sum()
+        return Mixture(cost, used, weights[used], centre + scale * sums, float(imbalance))
 
     def _add(self, points: Points) -> None:
         """An export is priced as its route's cost, less the price of the import at its end."""
@@ -161,8 +161,8 @@ class LinearMaster:
             return None
         weights = solution.x[self._fixed :] / self._bundle.strata.mass[self._bundle.points.owners]
         used, prices = np.flatnonzero(weights > _LEAST_WEIGHT), solution.duals[self._priced]
-        balanced = solution.x[self._edges[:, -1]].sum() < 1e-9
-        return Mixture(solution.cost, used, weights[used], prices, balanced)
+        beyond = solution.x[self._edges[:, -1]]
+        return Mixture(solution.cost, used, weights[used], prices, beyond[beyond > 1e-9].sum())
 
     def _add(self, points: Points) -> None:
         strata, (owners, values), blocks = self._bundle.strata, points, []
