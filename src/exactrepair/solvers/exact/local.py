@@ -51,7 +51,7 @@ class _Tangents(NamedTuple):
     is_a: Bools
 
 
-class _Programs(NamedTuple):
+class _WithSlacks(NamedTuple):
     """One program a row. A product's slack has its bounds as if the product were 0."""
 
     costs: Floats
@@ -59,7 +59,7 @@ class _Programs(NamedTuple):
     aims: Floats
 
 
-class _Starts(NamedTuple):
+class _Descents(NamedTuple):
     """One descent a row. `descend_each` replaces the points, and enters their costs."""
 
     owners: Ints
@@ -120,14 +120,14 @@ class LocalSearch:
         ranges[:, :, : len(self._tangents.factors)] = 0.0
         ranges -= programs.constants[:, None, self._rows]
         bounds = np.ascontiguousarray(np.concatenate([programs.domains[:, :, :n], ranges], axis=2))
-        stated = _Programs(np.pad(programs.costs, slacks), bounds, aims)
+        stated = _WithSlacks(np.pad(programs.costs, slacks), bounds, aims)
         points = np.pad(self._shaken(starts.values, shakes), slacks)
         radii, costs = _FIRST_RADIUS + _RADIUS_A_SHAKE * shakes, np.full(len(points), np.inf)
         scratch, counts = np.zeros((3, n + m)), np.zeros(1, dtype=np.int64)
         each, step = (starts.owners, points, radii, costs), _ENTRIES_A_CALL // m**2 + 1
         for first in range(0, len(points), step):
             if not run.over:
-                some = _Starts._make(part[first : first + step] for part in each)
+                some = _Descents._make(part[first : first + step] for part in each)
                 descend_each(lp, self._tangents, stated, some, limits, scratch, counts)
         self.work += int(counts[0]) * (_STEP_WORK + _TERM_WORK * len(lp.columns) + m * m // 4)
         return Points(starts.owners, points[:, :n]), costs
@@ -153,8 +153,8 @@ class LocalSearch:
 def descend_each(
     lp: Tableau,
     tangents: _Tangents,
-    programs: _Programs,
-    starts: _Starts,
+    programs: _WithSlacks,
+    starts: _Descents,
     limits: Limits,
     scratch: Floats,
     counts: Ints,
@@ -226,7 +226,7 @@ def first_call() -> None:
     table, lp = codes.reshape(0, 2), tableau(sparse(codes, codes, none, 0), 0)
     tangents, programs = (
         _Tangents(table, table, codes, codes > 0),
-        _Programs(rows, rows[None], none),
+        _WithSlacks(rows, rows[None], none),
     )
-    starts = _Starts(codes, rows, none, none)
+    starts = _Descents(codes, rows, none, none)
     descend_each(lp, tangents, programs, starts, Limits(0, 0.0), np.zeros((3, 0)), codes)
