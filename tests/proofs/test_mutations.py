@@ -27,7 +27,7 @@ KINDS = {
     "one side": ((3, 3, 2), {"change": [1], "cost": "squared"}),
     "rules": ((2, 3, 1), {"change": [0, 1], "keep": ["1"], "cap": {"0=0": 0.05}}),
     "strata": ((2, 2, 2), {"change": [0, 1], "forbid": "0=0,1=1,2=0"}),
-    "scores": ((4, 4, 1), {"change": [0, 1], "cost": "absolute"}),
+    "score": ((4, 4, 1), {"change": [0, 1], "cost": "absolute"}),
     "prices": ((2, 2, 13), {}),
     "pieces": ((2, 2, 1), {"change": [0, 1]}),
     "knots": ((2, 4, 1), {"change": [0, 1], "cost": "absolute"}),
@@ -59,9 +59,7 @@ def proof(request, tmp_path_factory):
         write_proof(path, problem, result.moves, search.record, GAP)
     lines = read(path)
     kinds = {line[0] for line in lines[2:] if isinstance(line[0], str)}
-    assert {"scores": "score", "prices": "prices", "pieces": "pieces", "knots": "knots"}.get(
-        request.param, "bound"
-    ) in kinds
+    assert ("bound" if request.param in ("one side", "rules", "strata") else request.param) in kinds
     assert accepted(path, lines)
     return state_problem, lines, lambda changed: accepted(path, changed)
 

@@ -61,9 +61,9 @@ def test_a_level_is_shared_between_its_knots_or_goes_to_the_outer_one(knots, pos
 def test_a_copy_never_exceeds_scips_optimum_and_its_proof_holds(seed, tmp_path):
     pytest.importorskip("pyscipopt")
     problem, optimum = ordered_case(seed).problem, scip_optimum(ordered_case(seed))
-    for kept in ([0, 2, 4], [0, 1, 3, 4], [1, 2, 3]):
+    for kept, least in (([0, 2, 4], 0.3), ([0, 1, 3, 4], 0.3), ([1, 2, 3], 0.2)):
         bound, lower = searched(problem, problem, {1: np.array(kept)}, tmp_path / "x.gz")
-        assert 0.2 * optimum < 0.9999 * bound <= lower <= optimum * (1 + 1e-4)
+        assert least * optimum < 0.9999 * bound <= lower <= optimum * (1 + 1e-4)
 
 
 @pytest.mark.parametrize("seed", [0, 6, 8])

@@ -116,7 +116,7 @@ def was_compiled(function: Any) -> bool:
 
 def is_compiling(function: Any) -> bool:
     """Whether a `compiled` function was looked for on disk in vain, and is not ready yet."""
-    return bool(function.stats.cache_misses) and not function.signatures
+    return was_compiled(function) and not function.signatures
 
 
 class ContentCache(NullCache):

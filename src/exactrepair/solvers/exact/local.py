@@ -15,7 +15,7 @@ from exactrepair.solvers.exact.jit import compiled, inner
 from exactrepair.solvers.exact.program import Points, Programs, Template, sparse
 from exactrepair.solvers.exact.revised import TOLERANCE, Tableau, minimise, tableau
 
-# Radii are shares of a factor's scale. Set on the strata of real tables; none is sensitive.
+# Radii are shares of a factor's scale. Only the one for shakes was tuned, on real tables.
 _FIRST_RADIUS, _RADIUS_A_SHAKE, _WIDEST_RADIUS = 0.02, 0.3, 0.3
 _AFTER_A_TURN, _AT_THE_EDGE, _AFTER_A_FAILURE, _WHILE_INFEASIBLE = 0.4, 2.0, 0.25, 5.0
 _LEAST_SCALE = 0.1  # lets an emptied stratum fill again

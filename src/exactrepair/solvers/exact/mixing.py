@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from exactrepair.core.arrays import Floats, Ints
-from exactrepair.solvers.exact.jit import compiled, inner, summing
+from exactrepair.solvers.exact.jit import compiled, inner
+from exactrepair.solvers.exact.simplex import dot
 
 _SIZE, _STEPS = range(2)  # the entries of _ActiveSet.counts
 _SPARE_MEMBERS = 8  # beyond the rank
@@ -97,14 +98,6 @@ def _improve(qp: _Mixing, active: _ActiveSet, tolerance: float) -> None:
             idle *= qp.x[entering] == 0
 
 
-@summing
-def _dot(first: Floats, second: Floats, length: int) -> float:
-    total = 0.0
-    for k in range(length):
-        total += first[k] * second[k]
-    return total
-
-
 @inner
 def _add(target: Floats, weight: float, source: Floats, length: int) -> None:
     for k in range(length):
@@ -113,7 +106,7 @@ def _add(target: Floats, weight: float, source: Floats, length: int) -> None:
 
 @inner
 def _priced(qp: _Mixing, j: int) -> float:
-    return float(qp.costs[j] + _dot(qp.columns[j], qp.sums, len(qp.sums)))
+    return float(qp.costs[j] + dot(qp.columns[j], qp.sums, len(qp.sums)))
 
 
 @inner
@@ -140,10 +133,10 @@ def _append(qp: _Mixing, active: _ActiveSet, j: int) -> None:
     for k in range(length):
         difference[k] = own[k] - key[k]
     for i in range(size):
-        gram = _dot(active.differences[i], difference, length)
-        line[i] = (gram - _dot(active.factor[i], line, i)) / active.factor[i, i]
-    square = _dot(difference, difference, length)
-    line[size] = math.sqrt(max(square - _dot(line, line, size), 0.0) + _RIDGE * square + 1e-30)
+        gram = dot(active.differences[i], difference, length)
+        line[i] = (gram - dot(active.factor[i], line, i)) / active.factor[i, i]
+    square = dot(difference, difference, length)
+    line[size] = math.sqrt(max(square - dot(line, line, size), 0.0) + _RIDGE * square + 1e-30)
     active.members[size], active.counts[_SIZE] = j, size + 1
 
 
@@ -207,8 +200,8 @@ def _newton(qp: _Mixing, active: _ActiveSet, members: Ints) -> None:
     step, factor = active.step, active.factor
     for i, j in enumerate(members):
         slope = qp.costs[j] - qp.costs[active.keys[qp.groups[j]]]
-        slope += _dot(active.differences[i], qp.sums, len(qp.sums))
-        step[i] = (-slope - _dot(factor[i], step, i)) / factor[i, i]
+        slope += dot(active.differences[i], qp.sums, len(qp.sums))
+        step[i] = (-slope - dot(factor[i], step, i)) / factor[i, i]
     for i in range(len(members) - 1, -1, -1):
         step[i] /= factor[i, i]
         _add(step, -step[i], factor[i], i)

@@ -17,6 +17,7 @@ from exactrepair.solvers.exact.simplex import (
     BilinearProgram,
     Row,
     bound_slopes,
+    dot,
     evaluate,
     pivot,
     ratio_test,
@@ -24,7 +25,6 @@ from exactrepair.solvers.exact.simplex import (
     restart,
     retire,
     row_slopes,
-    squared_length,
     take_variable,
 )
 from exactrepair.solvers.exact.tape import (
@@ -120,7 +120,7 @@ def _steepest_cut(
         if violation > tolerance and violation**2 > best:
             if m:
                 row_slopes(program, basis, Row(ints, reals), scratch.rho)
-            score = violation**2 / (1 + squared_length(scratch.rho, m))
+            score = violation**2 / (1 + dot(scratch.rho, scratch.rho, m))
             if score > best:
                 best = score
                 for line in range(KIND + 1):
@@ -145,7 +145,7 @@ def _steepest_bound(box: Floats, basis: Basis, tolerance: float, best: float, ro
         below, above = box[0, j] - basis.reals[POINT, j], basis.reals[POINT, j] - box[1, j]
         violation = max(below, above)
         if violation > tolerance and violation**2 > best:
-            score = violation**2 / (1 + squared_length(basis.inverse[i], entries))
+            score = violation**2 / (1 + dot(basis.inverse[i], basis.inverse[i], entries))
             if score > best:
                 sign, side = (1.0, box[0, j]) if below > above else (-1.0, -box[1, j])
                 take_variable(row, basis.ints[BASIC, i], sign, side)

@@ -207,8 +207,8 @@ class PricedSearch:
         if gain > _SWEEP_GAIN and work < share * (self.work - self._swept_at):
             return True
         seconds = work / max(self.work, 1) * (now - self._began)
-        early, late = (multiple * seconds < self._deadline - now for multiple in _LAST_SWEEP)
-        return bool(gain > _LAST_SWEEP_GAIN and early and not late)
+        least, most = (multiple * seconds for multiple in _LAST_SWEEP)
+        return bool(gain > _LAST_SWEEP_GAIN and least < self._deadline - now <= most)
 
     def _prove(self, node: PriceNode, level: float) -> Generator[None, None, Points]:
         """Search a node's strata for this bound. Cheaper repairs mean that its prices need work."""

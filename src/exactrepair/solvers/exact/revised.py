@@ -10,7 +10,7 @@ import numpy as np
 
 from exactrepair.core.arrays import Bools, Floats, Ints
 from exactrepair.solvers.exact.jit import forced, inner, summing
-from exactrepair.solvers.exact.simplex import Places, Sparse
+from exactrepair.solvers.exact.simplex import Places, Sparse, dot
 
 TOLERANCE = 1e-11
 """How far a variable may lie outside its bounds, in a table of mass 1."""
@@ -118,10 +118,7 @@ def _factor(lp: Tableau) -> None:
             for term in range(start[j], start[j + 1]):
                 column[row[term]] += value[term] * x[j]
     for i in range(m):
-        miss = 0.0
-        for k in range(m):
-            miss += lp.inverse[i, k] * column[k]
-        x[lp.head[i]] -= miss
+        x[lp.head[i]] -= dot(lp.inverse[i], column, m)
 
 
 @inner

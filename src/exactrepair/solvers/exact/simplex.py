@@ -209,10 +209,11 @@ def bound_slopes(
 
 
 @summing
-def squared_length(vector: Floats, length: int) -> float:
+def dot(first: Floats, second: Floats, length: int) -> float:
+    """The scalar product of two vectors' first entries."""
     total = 0.0
     for k in range(length):
-        total += vector[k] * vector[k]
+        total += first[k] * second[k]
     return total
 
 

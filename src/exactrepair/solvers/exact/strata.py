@@ -90,12 +90,6 @@ class PricedStrata:
     def imports(self) -> slice:
         return _imports(self.template.net, self.routes)
 
-    @property
-    def levels(self) -> int:
-        """The levels of X."""
-        first_a, first_b = self.template.program.strata[0, :2]
-        return int(first_b - first_a)
-
     @cached_property
     def on_y(self) -> Bools:
         """Whether each factor is a sum of b."""
